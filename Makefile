@@ -1,0 +1,48 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: dataset test benchmark reproduce speed pictures
+
+dataset: $(VENV)/.base
+	$(BIN)/faultlab generate paper -o data/paper.h5
+
+test: $(VENV)/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+benchmark: data/paper.h5 data/field.h5 $(VENV)/.torch
+	$(BIN)/faultlab bench data/paper.h5 -o results/paper
+	$(BIN)/faultlab bench data/field.h5 -o results/field
+
+# KAGGLE names the folder that holds classData.csv and detect_dataset.csv.
+reproduce: $(VENV)/.torch
+	$(BIN)/faultlab reproduce -o results/reproduce $(if $(KAGGLE),--kaggle "$(KAGGLE)")
+
+speed: $(VENV)/.speed
+	$(BIN)/python -m benchmarks $(ONLY)
+
+pictures: $(VENV)/.test
+	$(BIN)/python docs/pictures.py
+
+data/%.h5: | $(VENV)/.base
+	$(BIN)/faultlab generate $* -o $@
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.test $(VENV)/.speed: $(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@
+
+# The release of PyTorch that the documented figures were measured with.
+$(VENV)/.torch: $(VENV)/.base
+	$(BIN)/python -m pip install --quiet torch==2.13.0
+	touch $@

@@ -1,0 +1,1 @@
+"""Timings. `make speed` runs them all; `make speed ONLY=generation` runs one module."""

@@ -1,0 +1,134 @@
+"""Labelled records, read one at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Protocol, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from faultlab_datasets.errors import FaultlabError
+from faultlab_datasets.record import Record
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Source(Protocol):
+    """Where the samples of a dataset are kept. It pickles, so that workers can read it."""
+
+    @property
+    def name(self) -> str:
+        """What to call it in a message or a report."""
+
+    @property
+    def meters(self) -> tuple[str, ...]:
+        """The first is the default."""
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes whenever a sample or a label does."""
+
+    def read(self, case: int, meter: str) -> Record:
+        """A record whose arrays belong to the caller."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """A sequence of records at one meter, with one row of `labels` for each.
+
+    `dataset[k]` reads the record of row `k`. The index of `labels` is the case's number in the
+    file, which a selection keeps.
+    """
+
+    source: Source
+    labels: pd.DataFrame
+    meter: str
+
+    def __post_init__(self) -> None:
+        if self.meter not in self.meters:
+            raise FaultlabError(
+                f"{self.source.name} has no meter {self.meter!r}; it has {', '.join(self.meters)}."
+            )
+
+    @property
+    def meters(self) -> tuple[str, ...]:
+        return self.source.meters
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @overload
+    def __getitem__(self, row: int) -> Record: ...
+    @overload
+    def __getitem__(self, row: slice | Sequence[int] | NDArray | pd.Series) -> Dataset: ...
+    def __getitem__(self, row: Any) -> Record | Dataset:
+        """One record; or, for a slice, a list of rows or a mask, a smaller dataset."""
+        if isinstance(row, slice):
+            return replace(self, labels=self.labels.iloc[row])
+        if np.ndim(row):
+            return replace(self, labels=self.labels.iloc[np.asarray(row)])
+        return self.source.read(int(self.labels.index[int(row)]), self.meter)
+
+    def __iter__(self) -> Iterator[Record]:
+        return (self.source.read(int(case), self.meter) for case in self.labels.index)
+
+    def __repr__(self) -> str:
+        return f"<Dataset {self.source.name}: {len(self)} cases at meter {self.meter!r}>"
+
+    def case(self, number: int) -> Record:
+        """The record with this number in the file."""
+        if number not in self.labels.index:
+            raise FaultlabError(
+                f"{self.source.name} has no case {number}; "
+                f"its cases run from {self.labels.index.min()} to {self.labels.index.max()}."
+            )
+        return self.source.read(number, self.meter)
+
+    def at(self, meter: str) -> Dataset:
+        """The same cases at another meter."""
+        return replace(self, meter=meter)
+
+    def select(self, **wanted: Any) -> Dataset:
+        """The cases whose labels have the given value, or one of the given values."""
+        keep = np.ones(len(self), dtype=bool)
+        for column, values in wanted.items():
+            keep &= self._column(column).isin(values if np.ndim(values) else [values]).to_numpy()
+        return self[keep]
+
+    def healthy(self) -> Iterator[Record]:
+        """The stretch of each record before its event; all of it where nothing happens."""
+        for record, event, onset in zip(
+            self, self.labels["event"], self.labels["onset_sample"], strict=True
+        ):
+            if event == "none":
+                yield record
+            elif onset > 0:
+                yield record.cut(0, onset)
+
+    def labelled(self, column: str) -> Labelled:
+        """Pairs of samples and one label, for a PyTorch `DataLoader`."""
+        return Labelled(self, self._column(column).tolist())
+
+    def _column(self, name: str) -> pd.Series:
+        if name not in self.labels:
+            raise FaultlabError(
+                f"{self.source.name} has no label {name!r}; it has {', '.join(self.labels)}."
+            )
+        return self.labels[name]
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """A sequence of (float32 array of shape (sample, 6), label)."""
+
+    dataset: Dataset
+    targets: list[Any]
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def __getitem__(self, row: int) -> tuple[NDArray[np.float32], Any]:
+        return self.dataset[row].signals.astype(np.float32), self.targets[row]

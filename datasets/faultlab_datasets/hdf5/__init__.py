@@ -1,0 +1,1 @@
+"""The dataset file: plain HDF5, format 1."""

@@ -1,0 +1,12 @@
+"""The names inside a dataset file. docs/format.md describes them."""
+
+FORMAT_VERSION = 1
+
+SIGNALS = "signals"
+EXTRAS = "extras"
+CASES = "cases"
+NETWORK = "network"
+SHARDS = "shards"
+
+# HDF5 1.10 is the first whose chunk indexes carry checksums, and old enough for MATLAB.
+LIBRARY_VERSION = ("v110", "v110")

@@ -1,0 +1,45 @@
+"""The one way in which work is spread over cores or over a cluster."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from typing import Any, Literal, TypeVar
+
+import joblib
+
+from faultlab_datasets.errors import FaultlabError
+
+Result = TypeVar("Result")
+CONNECT_TIMEOUT_S = 5
+
+
+def spread(
+    work: Callable[..., Result],
+    tasks: Iterable[tuple[Any, ...]],
+    *,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    prefer: Literal["processes", "threads"] = "processes",
+) -> Iterator[Result]:
+    """Yield `work(*task)` for each task, in order. `jobs=None` takes every core."""
+    if jobs is not None and jobs < 1:
+        raise FaultlabError(f"--jobs is {jobs}; give 1 or more, or leave it out for every core.")
+    with ExitStack() as stack:
+        if scheduler is not None:
+            stack.enter_context(connect(scheduler))
+            stack.enter_context(joblib.parallel_config(backend="dask"))
+        run = joblib.Parallel(jobs or -1, return_as="generator", batch_size=1, prefer=prefer)
+        yield from run(joblib.delayed(work)(*task) for task in tasks)
+
+
+def connect(scheduler: str) -> Any:
+    """A Dask client, which is also a context manager."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise FaultlabError(
+            '--scheduler needs Dask. In faultlab\'s folder, run: pip install ".[dask]"'
+        ) from None
+    try:
+        return Client(scheduler, timeout=CONNECT_TIMEOUT_S)
+    except (OSError, ValueError) as error:
+        raise FaultlabError(f"No Dask scheduler answers at {scheduler}: {error}") from None

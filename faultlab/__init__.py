@@ -1,0 +1,6 @@
+"""Labelled fault waveforms for distribution feeders, and an honest benchmark for detectors."""
+
+import lazy_loader
+
+# The names are listed in the stub beside this file, and imported when first used.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

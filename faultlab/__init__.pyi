@@ -1,0 +1,14 @@
+from . import datasets as datasets
+from . import detection as detection
+from . import simulator as simulator
+from .datasets import Dataset as Dataset
+from .datasets import FaultlabError as FaultlabError
+from .datasets import Record as Record
+from .datasets import export as export
+from .datasets import open as open
+from .datasets import open_recordings as open_recordings
+from .datasets import read as read
+from .detection import bench as bench
+from .detection import cluster as cluster
+from .detection import detect as detect
+from .detection import reproduce as reproduce

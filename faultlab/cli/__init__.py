@@ -1,0 +1,29 @@
+"""The command line. Each module holds commands; heavy imports wait until one runs."""
+
+import logging
+import sys
+
+import typer
+
+from faultlab.cli import bench, datasets, papers, recordings
+from faultlab_datasets.errors import FaultlabError
+
+app = typer.Typer(
+    help="Simulate faults on a feeder, and rank the detectors that look for them.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for module in (datasets, bench, papers, recordings):
+    app.add_typer(module.app)
+
+
+def main() -> None:
+    for package in ("faultlab_simulator", "faultlab_datasets", "faultlab_detection"):
+        logging.getLogger(package).setLevel(logging.INFO)
+        logging.getLogger(package).addHandler(logging.StreamHandler())
+    try:
+        app()
+    except (FaultlabError, OSError) as error:
+        sys.exit(f"faultlab: {error}")

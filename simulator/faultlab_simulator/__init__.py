@@ -1,0 +1,6 @@
+"""Three-phase electromagnetic transients: a network goes in, waveforms come out."""
+
+import lazy_loader
+
+# The public names are listed in the stub beside this file, and imported when first used.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
