@@ -1,0 +1,99 @@
+"""Making a detector from a name or an object."""
+
+import functools
+import hashlib
+import importlib
+import inspect
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from faultlab_detection.contract import SETTINGS, Detector, DetectorError, blaming
+from faultlab_detection.naming import Recipe, recipe
+
+
+def load(detector: Any) -> Detector:
+    """A detector from a name as on the command line, a kept file, a function, class or object."""
+    if isinstance(detector, Detector):
+        return detector
+    made = recipe(detector)
+    with blaming(f"Loading {made.name}"):
+        if made.kind == "kept":
+            from faultlab_detection.keeping import restore
+
+            found = restore(Path(made.target).read_bytes())
+        else:
+            found = made.target if made.kind == "object" else _find(made)
+        return _build(made.name, found, dict(made.parameters))
+
+
+def make_importable(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+
+
+def _find(made: Recipe) -> Any:
+    if made.kind == "file":
+        module = _run_file(Path(made.target))
+    else:
+        if made.kind == "module":
+            make_importable(Path.cwd())  # as `python -m` does
+        module = importlib.import_module(made.target)
+    if made.member:
+        return functools.reduce(getattr, made.member.split("."), module)
+    if hasattr(module, "DETECTOR"):
+        return module.DETECTOR
+    if hasattr(module, "score"):
+        return module
+    classes = {
+        name: value
+        for name, value in vars(module).items()
+        if inspect.isclass(value) and value.__module__ == module.__name__
+        if hasattr(value, "score")
+    }
+    if len(classes) == 1:
+        return classes.popitem()[1]
+    if classes:
+        raise DetectorError(
+            f"{made.target} holds {', '.join(classes)}. Name one, as in {made.target}:{min(classes)}"
+        )
+    raise DetectorError(f"{made.target} has no function `score(record)` and no class with one.")
+
+
+def _run_file(path: Path) -> ModuleType:
+    """Run a file under a name that hides no library, where it can import its neighbours."""
+    make_importable(path.parent)
+    package = ModuleType(f"_detectors_{hashlib.sha256(bytes(path.parent)).hexdigest()[:12]}")
+    package.__path__ = [str(path.parent)]
+    sys.modules.setdefault(package.__name__, package)
+    module = ModuleType(f"{package.__name__}.{path.stem.replace('.', '_')}")
+    module.__file__, module.__package__ = str(path), package.__name__
+    sys.modules[module.__name__] = module
+    exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def _build(name: str, found: Any, parameters: dict[str, Any]) -> Detector:
+    own = inspect.signature(found).parameters if parameters and inspect.isclass(found) else ()
+    settings = {
+        key: parameters.pop(key) for key in SETTINGS if key in parameters and key not in own
+    }
+    if inspect.isclass(found):
+        found, parameters = found(**parameters), {}
+    if isinstance(found, Detector):
+        settings, parameters = found.settings | settings, found.score_parameters | parameters
+        return Detector(name, found.model, settings, parameters, found.fitted)
+    if _is_estimator(found):
+        from faultlab_detection.estimators import Windowed
+
+        found, parameters = Windowed(found, **parameters), {}
+    return Detector(name, found, settings, parameters)
+
+
+def _is_estimator(found: Any) -> bool:
+    outputs = ("decision_function", "score_samples", "predict_proba", "predict", "fit_predict")
+    if not hasattr(found, "get_params") or not any(hasattr(found, name) for name in outputs):
+        return False
+    # An estimator may have a `score(X, y)`, which is not ours.
+    return not hasattr(found, "score") or "X" in inspect.signature(found.score).parameters

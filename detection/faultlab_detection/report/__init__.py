@@ -1,0 +1,1 @@
+"""Reports: offline HTML pages, terminal tables and CSV files."""
