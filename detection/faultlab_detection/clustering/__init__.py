@@ -1,0 +1,1 @@
+"""Grouping faults by type without their labels."""
