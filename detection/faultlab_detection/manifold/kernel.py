@@ -15,11 +15,11 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from faultlab_detection.manifold.rows import WIDTH, full, load, store, total
+from faultlab_detection.rows import full, load, store, total
 
 Matrix = NDArray[np.float64]
 
-POINTS = WIDTH
+POINTS = 20
 AXES = 6
 TINY = 1e-300
 SHIFT = 1e-10

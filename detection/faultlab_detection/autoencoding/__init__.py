@@ -1,0 +1,1 @@
+"""The convolutional autoencoder: its PyTorch network, its training, and quick scoring."""
