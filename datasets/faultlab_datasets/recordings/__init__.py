@@ -1,0 +1,1 @@
+"""Real recordings: COMTRADE and CSV, in and out."""

@@ -1,0 +1,63 @@
+"""Writing a Record as COMTRADE."""
+
+import re
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from faultlab_datasets.record import CHANNELS, UNITS, Record
+from faultlab_datasets.recordings.comtrade.samples import NO_STAMP, row_type
+
+REVISIONS = (1999, 2013)
+FULL_SCALE = 32767  # in ASCII too, since some tools hold any sample in 16 bits
+START = datetime(2000, 1, 1)
+"""A simulated case has no date, and a fixed one keeps the files reproducible."""
+
+
+def write_comtrade(
+    record: Record,
+    config: Path,
+    data: Path,
+    *,
+    station: str,
+    trigger_s: float,
+    revision: int,
+    file_type: str,
+) -> None:
+    """Primary values, with each channel scaled to its own peak. Absent channels are left out."""
+    signals = record.signals
+    present = np.flatnonzero(~np.isnan(signals).all(axis=0))
+    peaks = np.abs(signals[:, present]).max(axis=0)
+    gains = np.where(peaks > 1e-20, peaks / FULL_SCALE, 1.0)
+    stored = np.rint(signals[:, present] / gains)
+    stamps_us = np.arange(record.samples) * 1e6 / record.sample_rate_hz
+    multiplier = int(stamps_us[-1] // (NO_STAMP - 1)) + 1
+    _write_data(data, np.rint(stamps_us / multiplier), stored, file_type)
+
+    station = re.sub(r"[^ -~]|,", "_", station)[:64]
+    lines = [f"{station},faultlab,{revision}", f"{len(present)},{len(present)}A,0D"]
+    for number, (column, gain) in enumerate(zip(present, gains, strict=True), start=1):
+        name, limits = CHANNELS[column], f"{-FULL_SCALE},{FULL_SCALE}"
+        lines.append(
+            f"{number},{name},{name[1].upper()},,{UNITS[column]},{gain:.12g},0,0,{limits},1,1,P"
+        )
+    lines += [f"{record.frequency_hz:g}", "1", f"{record.sample_rate_hz:.12g},{record.samples}"]
+    lines += [f"{START + timedelta(seconds=s):%d/%m/%Y,%H:%M:%S.%f}" for s in (0, trigger_s)]
+    lines += [file_type, str(multiplier)]
+    if revision == 2013:
+        lines += ["0,0", "F,3"]  # UTC; no clock behind the times, and so no leap seconds
+    config.write_text("\n".join(lines) + "\n", encoding="ascii", newline="\r\n")
+
+
+def _write_data(path: Path, stamps: NDArray, stored: NDArray, file_type: str) -> None:
+    numbers = np.arange(1, len(stamps) + 1)
+    if file_type == "ASCII":
+        table = np.column_stack([numbers, stamps, stored]).astype(np.int64)
+        with path.open("wb") as file:
+            np.savetxt(file, table, fmt="%d", delimiter=",", newline="\r\n")
+        return
+    rows = np.zeros(len(stamps), row_type(file_type, stored.shape[1], 0))
+    rows["number"], rows["stamp"], rows["analog"] = numbers, stamps, stored
+    path.write_bytes(rows.tobytes())

@@ -1,0 +1,120 @@
+"""Lines, cells and numbers of a delimited file. Waveforms and label tables both use it."""
+
+import codecs
+import csv
+import io
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+
+from faultlab_datasets.errors import FaultlabError
+
+SEPARATORS = (";", "\t", ",", "|")
+MAX_LINE_CHARACTERS = 1_000_000
+READ_BYTES = 1 << 20
+
+_PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_GROUPED = {
+    mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other} '’]\d{{3}})+([{mark}]\d*)?")
+    for mark, other in (".,", ",.")
+}
+
+
+def line_blocks(source: io.BufferedIOBase, encoding: str) -> Iterator[list[str]]:
+    """Whole lines, as soon as they have arrived."""
+    decoder = io.IncrementalNewlineDecoder(
+        codecs.getincrementaldecoder(encoding)("surrogateescape"), translate=True
+    )
+    rest, is_first = "", True
+    while True:
+        data = source.read1(READ_BYTES)
+        try:
+            text = rest + decoder.decode(data, final=not data)
+        except UnicodeError as error:
+            raise FaultlabError(f"it is not {encoding} text ({error}). Check --encoding.") from None
+        if is_first and text:
+            if "\x00" in text[:200]:
+                raise FaultlabError(
+                    f"it is not {encoding} text. If it is UTF-16, give --encoding utf-16; "
+                    "if it is a workbook, save it as CSV."
+                )
+            text, is_first = text.removeprefix("\ufeff"), False
+        *lines, rest = text.split("\n")
+        if len(rest) > MAX_LINE_CHARACTERS:
+            raise FaultlabError(f"a line is over the limit of {MAX_LINE_CHARACTERS:,} characters.")
+        if not data:
+            yield [*lines, rest] if rest.strip("\x1a") else lines
+            return
+        if lines:
+            yield lines
+
+
+def split(line: str, separator: str) -> list[str]:
+    """The cells of one line. A space as separator stands for any run of blanks."""
+    if separator == " ":
+        return [cell.strip('"') for cell in re.findall(r'"[^"]*"|\S+(?: [(\[]\S*[)\]])?', line)]
+    if '"' not in line:
+        return [cell.strip() for cell in line.split(separator)]
+    return next(rows([line], separator))[1]
+
+
+def rows(lines: list[str], separator: str, first: int = 1) -> Iterator[tuple[int, list[str]]]:
+    """Each row's line number and cells. A quoted cell may run over several lines."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    done = 0
+    try:
+        for row in reader:
+            spanned = lines[done : reader.line_num]
+            if len(spanned) > 1 and "".join(spanned).count('"') % 2:
+                raise FaultlabError(f"row {first + done} opens a quote that is never closed.")
+            yield first + done, [cell.strip() for cell in row]
+            done = reader.line_num
+    except csv.Error as error:
+        raise FaultlabError(f"it is not CSV: {error}.") from None
+
+
+def is_filler(cells: list[str]) -> bool:
+    """An empty row, a comment or a ruled line."""
+    text = "".join(cells)
+    return not text.strip("\x1a") or text.startswith("#") or bool(re.fullmatch(r"[-=_ ]{3,}", text))
+
+
+def number(cell: str, decimal_mark: str) -> float:
+    """The value of a cell, or NaN. Thousands may be grouped."""
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFKC", cell).replace("−", "-")
+    if _GROUPED[decimal_mark].fullmatch(cell):
+        cell = re.sub(rf"[^-+\d{decimal_mark}]", "", cell)
+    elif decimal_mark == "," and "." in cell:
+        return math.nan
+    cell = cell.replace(decimal_mark, ".")
+    value = float(cell) if _PLAIN.fullmatch(cell) else math.nan
+    return value if math.isfinite(value) else math.nan
+
+
+def is_number(cell: str) -> bool:
+    return any(not math.isnan(number(cell, mark)) for mark in ".,")
+
+
+def find_decimal_mark(cells: Iterable[str], separator: str) -> str:
+    """The mark with which more of the cells are numbers. `1,234` alone does not tell."""
+    votes = {".": 0, ",": 0}
+    doubtful = ""
+    for cell in cells:
+        marks = [mark for mark in votes if not math.isnan(number(cell, mark))]
+        if len(marks) == 1:
+            votes[marks[0]] += 1
+        elif marks and ("," in cell or ("." in cell and separator == ";")):
+            doubtful = cell
+    if doubtful and not any(votes.values()):
+        raise FaultlabError(
+            f"in {doubtful!r} the mark may set off decimals or thousands, and no other value "
+            "tells which. Save the file without grouping, and with more or fewer than 3 decimals."
+        )
+    return max(votes, key=lambda mark: votes[mark])
+
+
+def printable(text: str) -> str:
+    """With bytes that were not in the file's encoding as U+FFFD."""
+    return text.encode("utf-8", "surrogateescape").decode("utf-8", "replace")
