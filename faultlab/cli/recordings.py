@@ -1,5 +1,164 @@
-"""Commands."""
+"""Looking at files, finding events in recordings, and exporting cases."""
+
+import sys
+from collections.abc import Iterable
+from io import BufferedIOBase
+from pathlib import Path
+from typing import Annotated, Any, cast
 
 import typer
 
+from faultlab_datasets.errors import FaultlabError
+
 app = typer.Typer()
+
+File = Annotated[Path, typer.Argument(help="A dataset, or a COMTRADE or CSV recording.")]
+Meter = Annotated[str | None, typer.Option(help="The dataset's meter. Default: its first.")]
+Channels = Annotated[
+    str | None,
+    typer.Option(
+        metavar="VA,VB,VC,IA,IB,IC",
+        help="Names or numbers, with - for a channel that is absent; or three of one kind; or "
+        "part of the name of one set. Default: recognised from the file.",
+    ),
+]
+Rate = Annotated[float | None, typer.Option(help="Samples a second, for a file without times.")]
+Frequency = Annotated[
+    float | None, typer.Option(help="The grid's, in hertz. Default: from the file or its waves.")
+]
+Encoding = Annotated[str, typer.Option(help="Of the text in a recording, such as gbk or cp1251.")]
+
+
+@app.command()
+def info(
+    file: File,
+    channels: Channels = None,
+    rate: Rate = None,
+    frequency: Frequency = None,
+    encoding: Encoding = "utf-8",
+) -> None:
+    """Describe a dataset or a recording."""
+    from faultlab_datasets.describing import info
+
+    typer.echo(
+        info(
+            file, channels=channels, sample_rate_hz=rate, frequency_hz=frequency, encoding=encoding
+        )
+    )
+
+
+@app.command()
+def plot(
+    file: File,
+    output: Annotated[Path, typer.Option("--output", "-o", help="A .png, .svg or .pdf file.")],
+    case: Annotated[int | None, typer.Option(help="The dataset's case. Default: 0.")] = None,
+    meter: Meter = None,
+    channels: Channels = None,
+    rate: Rate = None,
+    frequency: Frequency = None,
+    encoding: Encoding = "utf-8",
+) -> None:
+    """Draw one case of a dataset, or a recording."""
+    from faultlab_datasets.plotting import plot
+
+    plot(
+        file,
+        output,
+        case=case,
+        meter=meter,
+        channels=channels,
+        sample_rate_hz=rate,
+        frequency_hz=frequency,
+        encoding=encoding,
+    )
+    typer.echo(output)
+
+
+@app.command()
+def detect(
+    recording: Annotated[
+        str, typer.Argument(help="A COMTRADE or CSV file; - follows CSV on standard input.")
+    ],
+    detector: Annotated[
+        str, typer.Option(help="As for bench, or a .detector file that bench has kept.")
+    ] = "reference",
+    threshold: Annotated[
+        float | None, typer.Option(help="The alarm level. Default: the detector's own.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    plot: Annotated[
+        Path | None, typer.Option("--plot", "-o", help="Draw the events into this picture.")
+    ] = None,
+    channels: Channels = None,
+    rate: Rate = None,
+    frequency: Frequency = None,
+    encoding: Encoding = "utf-8",
+) -> None:
+    """Find the events in a recording or a live stream."""
+    from faultlab_detection.detecting.printing import json_lines, text_lines
+
+    options: dict[str, Any] = {
+        "threshold": threshold,
+        "channels": channels,
+        "sample_rate_hz": rate,
+        "frequency_hz": frequency,
+        "encoding": encoding,
+    }
+    events: Iterable[Any]
+    if recording != "-":
+        from faultlab_detection.detecting.run import detect
+
+        events = detect(recording, detector, plot=plot, **options)
+    elif plot is None:
+        from faultlab_detection.detecting.live import watch
+
+        events = watch(cast(BufferedIOBase, sys.stdin.buffer), detector, **options)
+    else:
+        raise FaultlabError("--plot needs a file, since a stream is not kept.")
+    for line in (json_lines if as_json else text_lines)(events):
+        typer.echo(line)
+
+
+@app.command()
+def export(
+    data: Annotated[Path, typer.Argument(help="A dataset.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="A .cfg or .csv file. Several are numbered.")
+    ],
+    case: Annotated[
+        list[str] | None, typer.Option(metavar="N", help="A case, or several, such as 3,10-19.")
+    ] = None,
+    where: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LABEL=VALUE", help="Select by label, such as fault_type=AG,BG."),
+    ] = None,
+    every: Annotated[bool, typer.Option("--all", help="Export every case.")] = False,
+    meter: Meter = None,
+    revision: Annotated[int, typer.Option(help="Of COMTRADE: 1999 or 2013.")] = 1999,
+    binary: Annotated[bool, typer.Option("--binary/--ascii", help="Of COMTRADE.")] = True,
+) -> None:
+    """Write cases as COMTRADE or CSV, with their labels."""
+    from faultlab_datasets.recordings.exporting import export
+
+    if not (case or where or every):
+        raise FaultlabError("Say which cases to export, with --case, --where or --all.")
+    paths = export(
+        data,
+        output,
+        ",".join(case) if case else None,
+        where=_conditions(where or []),
+        meter=meter,
+        revision=revision,
+        binary=binary,
+    )
+    typer.echo("\n".join(map(str, paths)))
+
+
+def _conditions(pairs: list[str]) -> dict[str, list[str]]:
+    conditions: dict[str, list[str]] = {}
+    for pair in pairs:
+        label, equals, values = pair.partition("=")
+        if not equals:
+            raise FaultlabError(f"--where is {pair!r}; give LABEL=VALUE, such as fault_type=AG.")
+        conditions.setdefault(label.strip(), []).extend(map(str.strip, values.split(",")))
+    return conditions

@@ -1,0 +1,193 @@
+"""Drawing three-phase waveforms. Nothing here touches pyplot or its global state."""
+
+import io
+import warnings
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
+
+from faultlab_datasets.errors import FaultlabError
+from faultlab_datasets.files import PathLike, replacing
+from faultlab_datasets.record import Record
+
+PHASE_COLOURS = ("#d55e00", "#009e73", "#0072b2")  # Okabe and Ito's: distinct to every eye
+INK, MUTED, RULE, SHADE = "#1f2933", "#616e7c", "#e4e7eb", "#f0b429"
+DPI = 150
+MAX_POINTS = 20_000
+MAX_PANELS = 6
+MAX_LABELS = 12
+
+
+class Span(NamedTuple):
+    """A shaded stretch of time; a line where it has no end."""
+
+    start_s: float
+    end_s: float | None = None
+    label: str = ""
+
+
+class Row(NamedTuple):
+    """One row of a figure: for each record, its times and its (sample, trace) values."""
+
+    name: str
+    unit: str
+    traces: Sequence[tuple[NDArray, NDArray]]
+
+
+class Picture(Figure):
+    """A figure that shows itself in a notebook."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(image := io.BytesIO(), format="png", dpi=100)
+        return image.getvalue()
+
+
+def draw(
+    records: Sequence[Record], spans: Sequence[Span] = (), title: str = "", subtitle: str = ""
+) -> Figure:
+    """Voltages over currents. The start of the first span is enlarged beside them."""
+    rows = [
+        Row("Voltage", "V", [(record.time_s, record.v) for record in records]),
+        Row("Current", "A", [(record.time_s, record.i) for record in records]),
+    ]
+    rows = [row for row in rows if not np.isnan(row.traces[0][1]).all()]
+    figure = draw_rows(rows, spans, title, subtitle, cycle_s=1 / records[0].frequency_hz)
+    figure.legend(
+        [Line2D([], [], color=colour, linewidth=2) for colour in PHASE_COLOURS],
+        ["Phase A", "Phase B", "Phase C"],
+        loc="upper right",
+        ncols=3,
+        frameon=False,
+        labelcolor=INK,
+        handlelength=1.2,
+        columnspacing=1.2,
+        borderaxespad=0.8,
+    )
+    return figure
+
+
+def draw_rows(
+    rows: Sequence[Row],
+    spans: Sequence[Span] = (),
+    title: str = "",
+    subtitle: str = "",
+    cycle_s: float = np.nan,
+) -> Figure:
+    """Rows of traces on one time axis, which leaves out long gaps."""
+    windows_s = _windows_s([(time_s[0], time_s[-1]) for time_s, _ in rows[0].traces])
+    lengths_s = np.array([end - start for start, end in windows_s])
+    widths = list(np.maximum(lengths_s / lengths_s.sum(), 0.1))
+    has_close_up = bool(spans) and lengths_s.sum() > 10 * cycle_s
+    if has_close_up:
+        windows_s.append((spans[0].start_s - cycle_s, spans[0].start_s + 2 * cycle_s))
+        widths.append(0.45)
+
+    height = 1.3 + 2.0 * len(rows)
+    figure = Picture(figsize=(11, height), dpi=DPI)
+    figure.set_layout_engine("constrained", rect=(0.005, 0, 0.99, 1 - 0.68 / height))
+    figure.text(0.012, 1 - 0.3 / height, title, color=INK, size=13, weight="bold", parse_math=False)
+    figure.text(0.012, 1 - 0.54 / height, subtitle, color=MUTED, size=10, parse_math=False)
+    grid = figure.subplots(
+        len(rows), len(widths), sharex="col", sharey="row", squeeze=False, width_ratios=widths
+    )
+    per_s, time_unit = (1e3, "ms") if max(end for _, end in windows_s) < 2 else (1.0, "s")
+    for row, row_axes in zip(rows, grid, strict=True):
+        peak = max(np.abs(np.nan_to_num(values)).max() for _, values in row.traces)
+        scale, prefix = (1e-3, "k") if peak >= 2000 and row.unit in ("V", "A") else (1.0, "")
+        unit = f" ({prefix}{row.unit})" if row.unit else ""
+        row_axes[0].set_ylabel(row.name + unit, color=INK, parse_math=False)
+        for axes, (start_s, end_s), width in zip(row_axes, windows_s, widths, strict=True):
+            for time_s, values in row.traces:
+                first, stop = np.searchsorted(time_s, [start_s, end_s])
+                shown = slice(max(first - 1, 0), stop + 1)
+                dense = (end_s - start_s) / width > 25 * cycle_s
+                draw_phases(
+                    axes, per_s * time_s[shown], scale * values[shown], 0.8 if dense else 1.3
+                )
+            axes.set_xlim(per_s * start_s, per_s * end_s)
+            axes.xaxis.set_major_locator(
+                MaxNLocator(max(1, round(9 * width)), min_n_ticks=1, steps=[1, 2, 5, 10])
+            )
+            labelled = row is rows[0] and len(spans) <= MAX_LABELS
+            _shade(
+                axes, [span for span in spans if _overlaps(span, start_s, end_s)], per_s, labelled
+            )
+    grid[-1, 0].set_xlabel(f"Time ({time_unit})", color=INK)
+    if has_close_up:
+        grid[-1, -1].set_xlabel(f"Close-up ({time_unit})", color=INK)
+    figure.align_ylabels()
+    return figure
+
+
+def draw_phases(axes: Axes, time: NDArray, values: NDArray, linewidth: float = 1.0) -> None:
+    """Up to three traces, shape (sample, phase), in the phases' colours, on any axes."""
+    if len(time) > MAX_POINTS:  # keep the extremes of each bin, so that no spike is lost
+        starts = np.linspace(0, len(time), MAX_POINTS // 4, endpoint=False).astype(int)
+        extremes = [extreme.reduceat(values, starts) for extreme in (np.minimum, np.maximum)]
+        time, values = (
+            np.repeat(time[starts], 2),
+            np.stack(extremes, 1).reshape(-1, values.shape[1]),
+        )
+    for trace, colour in zip(values.T, PHASE_COLOURS, strict=False):
+        axes.plot(time, trace, color=colour, linewidth=linewidth)
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    axes.spines["bottom"].set_color(MUTED)
+    axes.tick_params(colors=MUTED, labelsize=9)
+    axes.tick_params(axis="y", length=0)
+    axes.ticklabel_format(useOffset=False)
+    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.grid(True, axis="y", color=RULE, linewidth=0.8)
+    axes.set_axisbelow(True)
+
+
+def save(figure: Figure, path: PathLike) -> None:
+    """PNG, SVG, PDF and so on, by the name's extension."""
+    if Path(path).suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
+        raise FaultlabError(f"{path}: end the picture's name in .png, .svg or .pdf.")
+    with replacing(path) as draft, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        figure.savefig(draft)
+
+
+def _windows_s(spans_s: list[tuple[float, float]]) -> list[tuple[float, float]]:
+    """Join neighbours, except across the few gaps that would crowd out the waveforms."""
+    shown_s = sum(end - start for start, end in spans_s)
+    gaps = [(before[1], after[0]) for before, after in pairwise(spans_s)]
+    longest = sorted(gaps, key=lambda gap: gap[0] - gap[1])[: MAX_PANELS - 1]
+    cuts = sorted(edge for gap in longest if gap[1] - gap[0] > 0.25 * shown_s for edge in gap)
+    edges = [spans_s[0][0], *cuts, spans_s[-1][1]]
+    return [
+        (start, max(end, start + 1e-4)) for start, end in zip(edges[::2], edges[1::2], strict=True)
+    ]
+
+
+def _overlaps(span: Span, start_s: float, end_s: float) -> bool:
+    return span.start_s <= end_s and (span.end_s or span.start_s) >= start_s
+
+
+def _shade(axes: Axes, spans: Sequence[Span], per_s: float, labelled: bool) -> None:
+    for span in spans:
+        start = per_s * span.start_s
+        if span.end_s is None:
+            axes.axvline(start, color=INK, linewidth=0.8, linestyle=(0, (3, 2)))
+        else:
+            axes.axvspan(start, per_s * span.end_s, color=SHADE, alpha=0.16, linewidth=0, zorder=0)
+        if labelled:
+            axes.annotate(
+                span.label,
+                (max(start, axes.get_xlim()[0]), 1),
+                xytext=(0, 3),
+                xycoords=axes.get_xaxis_transform(),
+                textcoords="offset points",
+                color=MUTED,
+                size=9,
+                parse_math=False,
+            )

@@ -1,0 +1,111 @@
+"""A picture of one case of a dataset, or of a recording."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from faultlab_datasets.dataset import Dataset
+from faultlab_datasets.drawing import Row, Span, draw, draw_rows, save
+from faultlab_datasets.errors import FaultlabError
+from faultlab_datasets.files import PathLike
+from faultlab_datasets.labels import ABSENT
+from faultlab_datasets.record import Record
+from faultlab_datasets.recordings.reading import is_dataset, read
+from faultlab_datasets.recordings.recording import Recording
+
+MAX_OTHER_CHANNELS = 6
+
+
+def plot(
+    data: PathLike | Dataset | Recording | Record,
+    output: PathLike | None = None,
+    *,
+    case: int | None = None,
+    meter: str | None = None,
+    **reading: Any,
+) -> Figure:
+    """Draw voltages and currents, and save them if `output` is given.
+
+    `case` and `meter` are for a dataset, and default to its first. Other keywords go to `read`.
+    """
+    if not isinstance(data, Dataset | Recording | Record):
+        if is_dataset(data):
+            from faultlab_datasets.hdf5.reader import open as open_dataset
+
+            data = open_dataset(data)
+        else:
+            data = read(data, **reading)
+    if isinstance(data, Dataset):
+        figure = _draw_case(data if meter is None else data.at(meter), case)
+    elif case is not None or meter is not None:
+        raise FaultlabError("--case and --meter are for a dataset. A recording has --channels.")
+    elif isinstance(data, Record):
+        figure = draw([data], subtitle=_sampling([data]))
+    else:
+        trigger = [Span(data.trigger_s, label="trigger")] if data.trigger_s else []
+        figure = draw_recording(data, trigger)
+    if output is not None:
+        save(figure, output)
+    return figure
+
+
+def draw_recording(recording: Recording, spans: Sequence[Span], remark: str = "") -> Figure:
+    """Its phases; where none was recognised, its first channels."""
+    records = list(recording)
+    title = Path(recording.name).name
+    subtitle = " · ".join(filter(None, [recording.format, _sampling(records), remark]))
+    if recording.selection.present:
+        return draw(records, spans, title, subtitle)
+    rows = []
+    for channel in recording.channels[:MAX_OTHER_CHANNELS]:
+        values = recording.values(channel)[:, None]
+        traces = [
+            (record.time_s, stretch.take(values))
+            for record, stretch in zip(records, recording.stretches, strict=True)
+        ]
+        rows.append(Row(channel.name, channel.unit, traces))
+    if not rows:
+        raise FaultlabError(f"{recording.name} has no analog channel to draw.")
+    return draw_rows(rows, spans, title, subtitle)
+
+
+def _draw_case(dataset: Dataset, case: int | None) -> Figure:
+    if not len(dataset):
+        raise FaultlabError(f"The selection from {dataset.source.name} holds no case.")
+    case = int(dataset.labels.index[0]) if case is None else case
+    record = dataset.case(case)
+    labels = dataset.labels.loc[case].to_dict()
+
+    def seconds(sample: int) -> float:
+        return record.start_s + sample / record.sample_rate_hz
+
+    spans = []
+    if labels["event"] != "none" and labels["onset_sample"] != ABSENT:
+        clear = labels["clear_sample"]
+        end_s = None if clear == ABSENT else seconds(clear)
+        spans.append(Span(seconds(labels["onset_sample"]), end_s, "fault" if end_s else "onset"))
+    source = f"{Path(dataset.source.name).name}, case {case} · meter {dataset.meter}"
+    return draw([record], spans, _caption(labels), f"{source} · {_sampling([record])}")
+
+
+def _caption(labels: dict[str, Any]) -> str:
+    """Such as `AG fault at km 14, through 2 Ω`."""
+    event = labels["event"].replace("high_", "high-").replace("_", " ")
+    caption = "No event" if event == "none" else f"{labels['fault_type']} {event}".strip()
+    for column, phrase in (
+        ("location_km", " at km {:.4g}"),
+        ("resistance_ohm", ", through {:.4g} Ω"),
+    ):
+        if not math.isnan(labels.get(column, math.nan)):
+            caption += phrase.format(labels[column])
+    return caption[0].upper() + caption[1:]
+
+
+def _sampling(records: Sequence[Record]) -> str:
+    rates = dict.fromkeys(f"{record.sample_rate_hz / 1e3:.4g}" for record in records)
+    frequency_hz = records[0].frequency_hz
+    grid = "" if math.isnan(frequency_hz) else f"{frequency_hz:g} Hz, "
+    return f"{grid}sampled at {' and '.join(list(rates)[:4])} kHz"

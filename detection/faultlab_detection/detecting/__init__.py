@@ -1,0 +1,1 @@
+"""Finding the events of one recording, or of a live stream."""

@@ -1,0 +1,78 @@
+"""The events of a live CSV stream, as they happen."""
+
+import io
+from collections.abc import Iterator
+from typing import Any
+
+from faultlab_datasets.record import Record
+from faultlab_datasets.recordings.csv.stream import read_stream
+from faultlab_datasets.recordings.options import Options
+from faultlab_datasets.recordings.reading import naming
+from faultlab_detection.contract import Detector
+from faultlab_detection.detecting import findings
+from faultlab_detection.detecting.findings import DEFAULT_DETECTOR, Finding
+from faultlab_detection.online.mixture import OnlineMixture
+from faultlab_detection.online.monitor import Monitor, Notice
+
+
+def watch(
+    source: io.BufferedIOBase,
+    detector: Any = DEFAULT_DETECTOR,
+    *,
+    threshold: float | None = None,
+    **reading: Any,
+) -> Iterator[Finding]:
+    """Follow CSV from a binary stream, such as `sys.stdin.buffer`, in bounded memory.
+
+    Each event is given twice: soon after it starts, with `end_s` None, and when it is over. The
+    events are those that `detect` finds in the same rows, and the keywords are its own.
+    """
+    loaded, level = findings.prepare(detector, threshold)
+    options = Options(**reading)
+    stretch = None
+    with naming("the stream"):
+        for record, starts_stretch in read_stream(source, options):
+            if stretch is not None and starts_stretch:
+                yield from stretch.finish()
+            if stretch is None or starts_stretch:
+                stretch = _Stretch(loaded, level, record, stretch.clusters if stretch else None)
+            yield from stretch.push(record)
+        if stretch is not None:
+            yield from stretch.finish()
+
+
+class _Stretch:
+    """Watches one unbroken stretch. Only the clusters outlast a gap."""
+
+    def __init__(
+        self, detector: Detector, level: float, first: Record, clusters: OnlineMixture | None
+    ) -> None:
+        self._monitor = Monitor(
+            detector,
+            first.sample_rate_hz,
+            first.frequency_hz,
+            threshold=level,
+            clusters=clusters,
+            cycles_before=findings.CYCLES_BEFORE,
+            cycles_after=findings.CYCLES_AFTER,
+        )
+        self.clusters = self._monitor.clusters
+        self._start_s, self._rate_hz = first.start_s, first.sample_rate_hz
+        self._latest = Finding(0.0, None)
+
+    def push(self, chunk: Record) -> Iterator[Finding]:
+        return map(self._finding, self._monitor.push(chunk))
+
+    def finish(self) -> Iterator[Finding]:
+        return map(self._finding, self._monitor.finish())
+
+    def _finding(self, notice: Notice) -> Finding:
+        if notice.stop is not None:
+            end_s = self._start_s + notice.stop / self._rate_hz
+            return self._latest._replace(end_s=findings.instant(end_s))
+        start_s = self._start_s + notice.start / self._rate_hz
+        found = findings.describe(
+            self._monitor.detector, notice.excerpt, notice.onset_sample, start_s
+        )
+        self._latest = found._replace(cluster=notice.cluster)
+        return self._latest
