@@ -10,7 +10,11 @@ from types import ModuleType
 from typing import Any
 
 from faultlab_detection.contract import SETTINGS, Detector, DetectorError, blaming
+from faultlab_detection.keeping import restore
 from faultlab_detection.naming import Recipe, recipe
+from faultlab_detection.origins import make_importable
+
+_WINDOWING = ("window_cycles", "stride_cycles", "max_windows")  # for an estimator's adapter
 
 
 def load(detector: Any) -> Detector:
@@ -18,22 +22,26 @@ def load(detector: Any) -> Detector:
     if isinstance(detector, Detector):
         return detector
     made = recipe(detector)
+    return build(made, find(made))
+
+
+def find(made: Recipe) -> Any:
+    """Import what a recipe names."""
     with blaming(f"Loading {made.name}"):
         if made.kind == "kept":
-            from faultlab_detection.keeping import restore
+            return restore(Path(made.target).read_bytes())
+        if made.kind == "frozen":
+            return restore(made.target)
+        return made.target if made.kind == "object" else _import(made)
 
-            found = restore(Path(made.target).read_bytes())
-        else:
-            found = made.target if made.kind == "object" else _find(made)
+
+def build(made: Recipe, found: Any) -> Detector:
+    """Give what was found its parameters."""
+    with blaming(f"Loading {made.name}"):
         return _build(made.name, found, dict(made.parameters))
 
 
-def make_importable(folder: Path) -> None:
-    if str(folder) not in sys.path:
-        sys.path.insert(0, str(folder))
-
-
-def _find(made: Recipe) -> Any:
+def _import(made: Recipe) -> Any:
     if made.kind == "file":
         module = _run_file(Path(made.target))
     else:
@@ -56,7 +64,7 @@ def _find(made: Recipe) -> Any:
         return classes.popitem()[1]
     if classes:
         raise DetectorError(
-            f"{made.target} holds {', '.join(classes)}. Name one, as in {made.target}:{min(classes)}"
+            f"{made.target} holds {', '.join(classes)}. Name one: {made.target}:{min(classes)}"
         )
     raise DetectorError(f"{made.target} has no function `score(record)` and no class with one.")
 
@@ -80,7 +88,9 @@ def _build(name: str, found: Any, parameters: dict[str, Any]) -> Detector:
         key: parameters.pop(key) for key in SETTINGS if key in parameters and key not in own
     }
     if inspect.isclass(found):
-        found, parameters = found(**parameters), {}
+        passed_on = [key for key in _WINDOWING if hasattr(found, "get_params") and key not in own]
+        windowing = {key: parameters.pop(key) for key in passed_on if key in parameters}
+        found, parameters = found(**parameters), windowing
     if isinstance(found, Detector):
         settings, parameters = found.settings | settings, found.score_parameters | parameters
         return Detector(name, found.model, settings, parameters, found.fitted)

@@ -1,6 +1,7 @@
 """What a detector's name stands for. Nothing here runs a detector's code."""
 
 import ast
+import functools
 import importlib.util
 import os
 import pkgutil
@@ -11,6 +12,7 @@ from typing import Any, Literal
 
 from faultlab_datasets.errors import FaultlabError
 from faultlab_detection import detectors
+from faultlab_detection.contract import Detector
 
 ENTRY_POINT_GROUP = "faultlab.detectors"
 KEPT_SUFFIX = ".detector"
@@ -22,9 +24,9 @@ class Recipe:
     """How to make a detector, in a form that can be sent to another process."""
 
     name: str
-    kind: Literal["built-in", "module", "file", "kept", "object"]
+    kind: Literal["built-in", "module", "file", "kept", "object", "frozen"]
     target: Any
-    """A module's name, an absolute path, or the object itself."""
+    """A module's name, an absolute path, the object itself, or its bytes from `freeze`."""
     member: str = ""
     parameters: dict[str, Any] = field(default_factory=dict)
 
@@ -39,8 +41,7 @@ def recipe(detector: Any) -> Recipe:
     if isinstance(detector, Recipe):
         return detector
     if not isinstance(detector, str | os.PathLike):
-        name = getattr(detector, "__name__", type(detector).__name__)
-        return Recipe(name, "object", detector)
+        return Recipe(_name_of(detector), "object", detector)
     text, listed = os.fspath(detector).strip(), ""
     if found := re.fullmatch(r"(.*?)(\[\s*(?:\w+\s*=.*)?\])", text):
         text, listed = found.groups()
@@ -57,6 +58,13 @@ def recipe(detector: Any) -> Recipe:
     if member:
         return Recipe(member + listed, "module", target, member, parameters)
     return _by_name(text, listed, parameters)
+
+
+def _name_of(detector: Any) -> str:
+    if isinstance(detector, Detector):
+        return detector.name
+    detector = detector.func if isinstance(detector, functools.partial) else detector
+    return getattr(detector, "__name__", type(detector).__name__)
 
 
 def _by_name(name: str, listed: str, parameters: dict[str, Any]) -> Recipe:

@@ -1,35 +1,45 @@
 """Telling a user's own code from the libraries around it."""
 
-import functools
 import inspect
-import site
+import os
+import sys
 import sysconfig
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import faultlab_datasets
 
-_FAULTLAB = (Path(__file__).parent, Path(faultlab_datasets.__file__).parent)
+PACKAGES = (Path(__file__).parent, Path(faultlab_datasets.__file__).parent)
 
-
-@functools.cache
-def _library_folders() -> tuple[Path, ...]:
-    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    # On Windows the environment's root is listed too, and a project may lie below it.
-    return tuple(Path(folder) for folder in folders if Path(folder) != Path(site.PREFIXES[0]))
+_OURS = tuple(f"{folder}{os.sep}" for folder in PACKAGES)
+_PYTHON = f"{sysconfig.get_path('stdlib')}{os.sep}"
 
 
 def is_installed(file: str) -> bool:
     """Whether a file belongs to Python or to an installed library."""
-    return any(Path(file).is_relative_to(folder) for folder in _library_folders())
+    return file.startswith(_PYTHON) or "site-packages" in file or "dist-packages" in file
 
 
 def is_users(file: str) -> bool:
     """Whether a file is neither installed nor part of faultlab."""
-    ours = any(Path(file).is_relative_to(folder) for folder in _FAULTLAB)
-    return not (ours or file.startswith("<frozen") or is_installed(file))
+    return not (file.startswith((*_OURS, "<frozen")) or is_installed(file))
+
+
+def module_file(module: object) -> str | None:
+    """Where a module came from, found without making a lazy one import itself."""
+    if not issubclass(type(module), ModuleType):
+        return None
+    file = object.__getattribute__(module, "__dict__").get("__file__")
+    return file if isinstance(file, str) and Path(file).is_absolute() else None
+
+
+def make_importable(folder: Path) -> None:
+    """Let a user's code import its neighbours, as a script can."""
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
 
 
 def users_line(frames: Iterable[tuple[str, int | None]]) -> str:

@@ -1,0 +1,1 @@
+"""Ranking detectors: each runs in processes of its own, and every one is scored alike."""

@@ -1,0 +1,94 @@
+"""The checks that every detector passes, built-in or not."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from faultlab_datasets.record import Record
+from faultlab_detection.contract import Detector, DetectorError
+from faultlab_detection.loading import load
+
+ROUNDING = 1e-6
+"""A score may move by this share of the scores' range: single precision, or an FFT, does that."""
+
+_GAINS = (5.0, 0.05)  # a surge and a collapse, so that a detector of either is stirred
+
+
+class Causality(NamedTuple):
+    causal: bool | None
+    """None where it could not be measured."""
+    reason: str = ""
+
+
+def check(detector: Any, record: Record) -> None:
+    """Raise a `FaultlabError` if a detector, fitted if it needs to be, breaks the contract."""
+    loaded = load(detector)
+    exercise(loaded, record)
+    found = causality(loaded.score, record, loaded.timing(record).lookahead)
+    if not found.causal:
+        raise DetectorError(f"{loaded.name}: {found.reason}")
+
+
+def exercise(detector: Detector, record: Record, onset_sample: int | None = None) -> None:
+    """Use each member once. `Detector` checks what comes back."""
+    _ = detector.threshold, detector.timing(record), detector.score(record)
+    if onset_sample is not None:
+        detector.classify(record, onset_sample)
+        detector.locate(record, onset_sample)
+
+
+def causality(
+    score: Callable[[Record], NDArray], record: Record, lookahead: float, onset: int = -1
+) -> Causality:
+    """Alter a record past some instants, and see whether scores move that were already due."""
+    scores = score(record)
+    rounding = ROUNDING * np.ptp(scores) + 1e-12 * np.abs(scores).max()
+    jitter = np.abs(score(record) - scores).max()
+    random = np.random.default_rng(0)
+    measured, refusal = False, "its look-ahead is longer than the record"
+    for instant, gain in _trials(record.samples, onset, random):
+        due = instant - int(np.ceil(lookahead))
+        if due <= 0:
+            continue
+        try:
+            altered = score(_altered(record, instant, gain, random))
+        except DetectorError as error:
+            refusal = f"on an altered record, {error}"
+            continue
+        measured = True
+        moved = np.flatnonzero(np.abs(altered[:due] - scores[:due]) > rounding + 10 * jitter)
+        if len(moved):
+            ahead_ms = 1000 * (instant - moved[0]) / record.sample_rate_hz
+            declared_ms = 1000 * lookahead / record.sample_rate_hz
+            return Causality(
+                False,
+                f"it reads at least {ahead_ms:.4g} ms ahead, and declares {declared_ms:.4g} ms",
+            )
+    if jitter > rounding:
+        return Causality(None, "it scores the same record differently each time")
+    return Causality(True) if measured else Causality(None, refusal)
+
+
+def overall(found: Sequence[Causality]) -> Causality:
+    """The worst of several findings."""
+    return min(found, key=lambda one: (False, None, True).index(one.causal))
+
+
+def _trials(samples: int, onset: int, random: np.random.Generator) -> Iterator[tuple[int, float]]:
+    """Where to alter a record and how: around the event, and late enough to pass any warm-up."""
+    onset = onset if 0 < onset < samples else samples // 2
+    for gain in _GAINS:
+        yield onset - int(random.integers(onset // 16 + 1)), gain
+    yield min(onset + int(random.integers(1, 40)), samples - 1), _GAINS[0]
+    yield samples - 1 - int(random.integers(samples // 8 + 1)), _GAINS[0]
+
+
+def _altered(record: Record, instant: int, gain: float, random: np.random.Generator) -> Record:
+    """From the instant on: the record's start again, scaled, with noise so that nothing is flat."""
+    signals = record.signals
+    level = np.abs(signals).max(axis=0)
+    again = np.resize(signals[:instant], signals[instant:].shape)
+    signals[instant:] = gain * (again + 0.2 * level * random.uniform(-1, 1, again.shape))
+    return record._replace(v=signals[:, :3], i=signals[:, 3:])

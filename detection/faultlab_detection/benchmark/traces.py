@@ -1,0 +1,61 @@
+"""The few cycles of a case that show what went wrong, small enough to keep and to draw."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from faultlab_datasets.record import Record
+from faultlab_detection.alarms import Timing
+from faultlab_detection.benchmark.scoring import Truth, judge, windows
+
+MARGIN_CYCLES = 2
+MAX_POINTS = 900
+
+
+class Trace(NamedTuple):
+    case: int
+    time_ms: NDArray
+    values: NDArray
+    """The six channels and the score. The score is NaN during the warm-up."""
+    fault_ms: tuple[float, float] | None
+    alarm_ms: float | None
+
+
+def trace(record: Record, scores: NDArray, truth: Truth, threshold: float, timing: Timing) -> Trace:
+    """Cut out a missed fault, or else a false alarm, or else the wait for the alarm."""
+    verdict = judge(scores, truth, threshold, timing, record.sample_rate_hz)
+    quiet, during = windows(record.samples, truth, timing)
+    onset, clear = truth.span(record.samples)
+    alarm = None
+    if truth.faulted and not verdict.detected:
+        first, last = onset, clear
+    elif verdict.false_alarm or verdict.detected:
+        window = quiet if verdict.false_alarm else during
+        alarm = window.start + int((scores[window] > threshold).argmax()) + timing.lookahead
+        first, last = min(int(alarm), onset), int(alarm)
+    else:
+        first, last = 0, record.samples
+    margin = round(MARGIN_CYCLES * record.samples_per_cycle)
+    start, stop = max(min(first, record.samples) - margin, 0), min(last + margin, record.samples)
+
+    values = np.column_stack([record.cut(start, stop).signals, scores[start:stop]])
+    values[: max(timing.warmup - start, 0), -1] = np.nan
+    samples, values = _envelope(values)
+    ms = 1000 / record.sample_rate_hz
+    return Trace(
+        truth.case,
+        (start + samples) * ms,
+        values,
+        (onset * ms, clear * ms) if truth.faulted else None,
+        None if alarm is None else alarm * ms,
+    )
+
+
+def _envelope(values: NDArray) -> tuple[NDArray, NDArray]:
+    """The least and the greatest of each bin, so that no spike is lost."""
+    if len(values) <= MAX_POINTS:
+        return np.arange(len(values)), values
+    edges = np.linspace(0, len(values), MAX_POINTS // 2, endpoint=False).astype(int)
+    extremes = np.stack([np.fmin.reduceat(values, edges), np.fmax.reduceat(values, edges)], axis=1)
+    return np.repeat(edges, 2), extremes.reshape(-1, values.shape[1])

@@ -1,0 +1,33 @@
+"""Sequence components: the unbalance and earth-fault elements, ANSI 46 and 50N or 47 and 59N."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from faultlab_datasets.errors import FaultlabError
+from faultlab_datasets.record import Record
+from faultlab_detection.phasors import phasors
+from faultlab_detection.relay import Base, Relay
+
+_A = np.exp(2j * np.pi / 3)
+_ZERO_AND_NEGATIVE = np.array([[1, 1, 1], [1, _A**2, _A]]) / 3
+
+
+class Sequence(Relay):
+    """|X0| + |X2| per unit, of the "current" or the "voltage", for phases in the order ABC.
+
+    It sees a balanced fault only while that fault's start or end is within its cycle.
+    """
+
+    def __init__(self, quantity: str = "current") -> None:
+        if quantity not in ("current", "voltage"):
+            raise FaultlabError(f"quantity is {quantity!r}; give current or voltage.")
+        self.quantity = quantity
+
+    def measure(self, record: Record, base: Base) -> NDArray[np.float64]:
+        (phases,) = base.per_unit(record, "i" if self.quantity == "current" else "v")
+        # The DFT is linear, so two components take two transforms and not three.
+        components = phasors(phases @ _ZERO_AND_NEGATIVE.T, record.samples_per_cycle)
+        return np.abs(components).sum(axis=0)
+
+
+DETECTOR = Sequence
