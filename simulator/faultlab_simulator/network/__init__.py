@@ -1,0 +1,1 @@
+"""From a pandapower network to a circuit of resistors, inductors and capacitors."""

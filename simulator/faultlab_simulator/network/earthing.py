@@ -1,0 +1,85 @@
+"""The neutral of each voltage level."""
+
+from collections import Counter
+
+from faultlab_simulator.errors import FaultlabError
+from faultlab_simulator.network.settings import Earthing, GridSettings
+from faultlab_simulator.network.tables import Element
+from faultlab_simulator.network.topology import Junction, Topology
+from faultlab_simulator.network.transformers import (
+    Neutral,
+    own_neutrals,
+    rating_va,
+    short_circuit_pu,
+)
+
+COIL_X_OVER_R = 50.0
+
+
+class Neutrals:
+    """The network's own star points, with the settings' earthing laid over them."""
+
+    def __init__(
+        self, topology: Topology, settings: GridSettings, susceptance_s: dict[Junction, float]
+    ) -> None:
+        """`susceptance_s` is the zero-sequence capacitance of each level's lines, times ω."""
+        self._topology, self._assumed = topology, settings.assumed
+        self._wanted: dict[Junction, tuple[int, Neutral]] = {}
+        for earthing in settings.earthing:
+            level = topology.level[topology.junction(earthing.bus)]
+            if level in self._wanted:
+                raise FaultlabError(
+                    f"network.earthing names buses {self._wanted[level][0]} and {earthing.bus}, "
+                    "which are on one level. Keep one of them."
+                )
+            self._wanted[level] = earthing.bus, _impedance(earthing, susceptance_s.get(level, 0.0))
+        self.star_points = Counter(
+            topology.level[end]
+            for element in topology.live("ext_grid") + topology.live("trafo")
+            for end, own in zip(topology.ends(element), self._own(element), strict=True)
+            if own is not None
+        )
+
+    def of(self, element: Element) -> list[Neutral]:
+        """For each end of a source or a transformer. A level's star points share its earthing."""
+        neutrals = self._own(element)
+        for side, end in enumerate(self._topology.ends(element)):
+            level = self._topology.level[end]
+            if neutrals[side] is not None and level in self._wanted:
+                whole = self._wanted[level][1]
+                neutrals[side] = None if whole is None else whole * self.star_points[level]
+        return neutrals
+
+    def earthing_transformers(self) -> list[tuple[int, complex]]:
+        """A bus and a zero-sequence impedance for each earthed level that has no star point.
+
+        Each is as stiff as the level's largest transformer.
+        """
+        topology, needed = self._topology, []
+        for level, (bus, neutral) in self._wanted.items():
+            if neutral is not None and not self.star_points[level]:
+                feeding = [
+                    trafo
+                    for trafo in topology.live("trafo")
+                    if level in (topology.level[end] for end in topology.ends(trafo))
+                ]
+                largest = max(feeding, key=rating_va)
+                base_ohm = topology.nominal_v(bus) ** 2 / rating_va(largest)
+                needed.append((bus, short_circuit_pu(largest) * base_ohm + 3 * neutral))
+        return needed
+
+    def _own(self, element: Element) -> list[Neutral]:
+        return [0j] if element.table == "ext_grid" else own_neutrals(element, self._assumed)
+
+
+def _impedance(earthing: Earthing, susceptance_s: float) -> Neutral:
+    if earthing.kind == "isolated":
+        return None
+    if earthing.kind == "petersen":
+        if susceptance_s == 0:
+            raise FaultlabError(
+                f"The level of bus {earthing.bus} has no capacitance to earth, "
+                "so a Petersen coil has nothing to be tuned to."
+            )
+        return complex(1 / COIL_X_OVER_R, 1) / (3 * susceptance_s * earthing.tuning)
+    return complex(earthing.resistance_ohm or 0.0)

@@ -1,0 +1,68 @@
+"""A PV array's single-diode model, from pvlib and its CEC module database."""
+
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from faultlab_simulator.errors import FaultlabError
+from faultlab_simulator.kernel import farm
+from faultlab_simulator.network.settings import PvFarm
+
+SUN_W_M2 = 1000.0
+
+
+class Array(NamedTuple):
+    """One array at one temperature. The light current and the shunt are those at 1000 W/m²."""
+
+    light_a: float
+    dark_a: float
+    series_ohm: float
+    shunt_s: float
+    thermal_v: float
+    voltage_v: float
+    """Where the tracker rests: at the maximum power point, if the duty cycle can reach it."""
+    current_a: float
+
+    @property
+    def duty(self) -> float:
+        duty = 1 - (self.voltage_v - farm.BOOST_OHM * self.current_a) / farm.LINK_V
+        return min(max(duty, farm.LOWEST_DUTY), farm.HIGHEST_DUTY)
+
+    @property
+    def link_w(self) -> float:
+        return (1 - self.duty) * farm.LINK_V * self.current_a
+
+
+@lru_cache(maxsize=256)
+def array_at(settings: PvFarm, irradiance_w_m2: float, cell_temperature_c: float) -> Array:
+    from pvlib import pvsystem
+
+    module = _module(settings.module)
+    names = "alpha_sc", "a_ref", "I_L_ref", "I_o_ref", "R_sh_ref", "R_s", "Adjust"
+    light_a, dark_a, series_ohm, shunt_ohm, thermal_v = map(
+        float,
+        pvsystem.calcparams_cec(SUN_W_M2, cell_temperature_c, *(module[name] for name in names)),
+    )
+    strings, in_series = settings.strings, settings.modules_per_string
+    light_a, dark_a, thermal_v = strings * light_a, strings * dark_a, in_series * thermal_v
+    series_ohm, shunt_ohm = series_ohm * in_series / strings, shunt_ohm * in_series / strings
+
+    voltage_v = current_a = 0.0
+    if suns := irradiance_w_m2 / SUN_W_M2:
+        curve = suns * light_a, dark_a, series_ohm, shunt_ohm / suns, thermal_v
+        best_v = pvsystem.max_power_point(*curve, method="newton")["v_mp"]
+        reach_v = farm.LINK_V * (1 - farm.HIGHEST_DUTY), farm.LINK_V * (1 - farm.LOWEST_DUTY)
+        voltage_v = float(min(np.clip(best_v, *reach_v), pvsystem.v_from_i(0.0, *curve)))
+        current_a = max(float(pvsystem.i_from_v(voltage_v, *curve)), 0.0)
+    return Array(light_a, dark_a, series_ohm, 1 / shunt_ohm, thermal_v, voltage_v, current_a)
+
+
+@cache
+def _module(name: str) -> dict[str, Any]:
+    from pvlib import pvsystem
+
+    modules = pvsystem.retrieve_sam("CECMod")
+    if name not in modules:
+        raise FaultlabError(f"pv_farm.module is {name!r}, which pvlib's CEC database lacks.")
+    return modules[name].to_dict()
