@@ -9,7 +9,8 @@ Quantity = Literal["V", "A"]
 
 _PREFIXES = {"": 1.0, "k": 1e3, "K": 1e3, "kilo": 1e3, "m": 1e-3, "milli": 1e-3, "M": 1e6}
 _UNIT = re.compile(
-    r"((?i:kilo|milli)|[kKmM]|) ?(?i:(v(?:olts?)?)|a(?:mp(?:ere)?s?)?)(?i:[ _.]*(?:pri\w*|ac|inst))?"
+    r"((?i:kilo|milli)|[kKmM]|) ?(?i:(v(?:olts?)?)|a(?:mp(?:ere)?s?)?)"
+    r"(?i:[ _.]*(?:pri\w*|ac|inst))?"
 )
 
 

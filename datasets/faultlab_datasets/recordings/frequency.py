@@ -9,7 +9,7 @@ WINDOWS = 12
 
 
 def measure_frequency_hz(signals: NDArray[np.float64], sample_rate_hz: float) -> float | None:
-    """50 or 60, whichever sinusoid fits the (sample, 6) signals; None where neither clearly does."""
+    """50 or 60, whichever fits the (sample, 6) signals; None where neither clearly does."""
     length = min(len(signals), round(WINDOW_S * sample_rate_hz))
     if sample_rate_hz < 150 or length < max(6, sample_rate_hz / 100):
         return None

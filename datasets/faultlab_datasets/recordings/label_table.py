@@ -91,7 +91,7 @@ def read_labels(path: Path, encoding: str) -> list[Label]:
 
 def fault_type(cell: str) -> str:
     """`CAG` from a-c-g, ACN or L1-L3-E; nothing where there is no fault."""
-    letters = re.sub(r"[\W_]", "", cell.upper())
+    letters = "".join(words(cell)).upper()
     if cell.lower() in _NOTHING or letters.lower() in _NO_FAULT:
         return ""
     letters = re.sub(r"L([123])", lambda found: " ABC"[int(found[1])], letters)
@@ -188,7 +188,8 @@ def _label(
             f"it clears at {fields['clear_s']:g} s, and starts at {fields['onset_s']:g} s. "
             "Both count from the file's first sample."
         )
-    return Label(**fields | {"row": row})
+    fields["row"] = row
+    return Label(**fields)
 
 
 def _event(cells: dict[str, str], fault: str, onset_s: float) -> str:

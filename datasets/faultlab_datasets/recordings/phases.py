@@ -28,7 +28,7 @@ _PAIRS = {
     if first != second
 }
 _PAIR = re.compile(r"(?<![a-z])(?:[uv]|voltage)[ _]?l?([abcrst123])[-_]?l?([abcrst123])(?![a-z\d])")
-_BEFORE_PHASE_NUMBER = re.compile(r"((?<![a-z])[iuv]?l?|ph|phase|curr\w*|volt\w*)[ _]?$")
+_BEFORE_PHASE_NUMBER = re.compile(r"((?<![a-z])([iuv]l?|l)|ph|phase|curr\w*|volt\w*)[ _]?$")
 
 
 class PhaseSet(NamedTuple):
@@ -54,7 +54,7 @@ def find_sets(channels: Sequence[Channel], quantity: Quantity) -> list[PhaseSet]
     # Numbers such as the 11, 12, 13 of a second set look like pairs, so fields have gone first.
     between_lines = [channel for channel in between_lines if channel in free]
     free = [channel for channel in free if channel not in between_lines]
-    trios += _claim(free, [_by_name, _by_name_without_numbers, _scattered_by_field])
+    trios += _claim(free, [_scattered_by_field, _by_name, _by_name_without_numbers])
     trios.sort(key=lambda trio: min(channel.number for channel in trio if channel))
     sets = [PhaseSet(trio) for trio in trios] + list(line_sets(between_lines))
     return sets or _partial(free)

@@ -17,7 +17,7 @@ Wanted = str | Sequence[str | int | None] | None
 
 WORDS: dict[Quantity, str] = {"V": "voltages", "A": "currents"}
 ABSENT = PhaseSet((None, None, None))
-_COMPUTED = re.compile(r"diff|bias|restr|rms|mag|angle|harm|(?<![a-z])id[ _]?(l\d|[abc])|87")
+_COMPUTED = re.compile(r"(?<![a-z])(i?(diff|bias|restr)|(rms|mag|angle|id ?l?[abc123])(?![a-z]))")
 
 
 class Selection(NamedTuple):
@@ -66,6 +66,8 @@ def select(
                 f"took {taken} of {len(sets[quantity])} sets of {WORDS[quantity]}; "
                 "--channels picks another"
             )
+        if taken.line_signs is None and 0 < len(taken.present) < 3:
+            notes.append(f"of its three {WORDS[quantity]}, there are only {taken}")
     if voltages.line_signs:
         notes.append("voltages are between lines, so the phase voltages have no zero sequence")
     return Selection(voltages, currents, tuple(notes))

@@ -62,7 +62,7 @@ def uneven(first: int, times_s: NDArray[np.float64]) -> Stretch:
 
 
 def jitter(steps: NDArray[np.float64]) -> float:
-    """How much one time step ordinarily differs from the next, mostly because stamps are rounded."""
+    """How much one time step ordinarily differs from the next, as stamps are rounded."""
     changes = np.sort(np.abs(np.diff(steps)))
     usual = changes[: len(changes) - max(2, len(changes) // 50)]  # a gap makes two changes
     return float(usual[-1]) if len(usual) else 0.0
@@ -82,11 +82,11 @@ def from_times(times_s: NDArray[np.float64]) -> list[Stretch]:
     tolerance = step_tolerance(np.minimum(steps[1:], steps[:-1]), rounding)
     changes = np.flatnonzero(np.abs(np.diff(steps)) > tolerance) + 1
     # Steps a up to b are alike, and join rows a to b. A lone step is a gap. A row between two
-    # runs goes to the faster one.
+    # runs goes to the slower one, since it may be a magnitude.
     runs = [[a, b + 1] for a, b in pairwise([0, *changes.tolist(), len(steps)]) if b - a > 1]
     for before, after in pairwise(runs):
         if before[1] > after[0]:
-            before[1] = after[0] = after[0] + int(steps[after[0] - 1] < steps[after[0]])
+            before[1] = after[0] = after[0] + int(steps[after[0] - 1] > steps[after[0]])
     found = [
         _fit(first, times_s[first:stop], rounding)
         for first, stop in runs or [[0, len(times_s)]]

@@ -141,7 +141,8 @@ def _waveforms(
     stretches: list[Stretch], signals: NDArray[np.float64], fastest_hz: float, notes: list[str]
 ) -> list[Stretch]:
     """Leave out the slow segments that hold magnitudes, and the rows that are marked missing."""
-    kept, slow = [], []
+    kept: list[Stretch] = []
+    slow: list[Stretch] = []
     for stretch in stretches:
         is_magnitudes = stretch.sample_rate_hz < 0.5 * fastest_hz and (
             stretch.sample_rate_hz < 150 or holds_magnitudes(signals[stretch.first : stretch.stop])
@@ -153,7 +154,7 @@ def _waveforms(
             f"{slow[0].start_s:.3f} s on, which hold magnitudes and not waveform"
         )
     absent = np.isnan(signals)
-    missing = absent[:, ~absent.all(axis=0)].any(axis=1)
+    missing = np.asarray(absent[:, ~absent.all(axis=0)].any(axis=1))
     if any(missing[stretch.first : stretch.stop].any() for stretch in kept):
         notes.append(
             f"{missing.sum()} samples are marked as missing, from row {missing.argmax() + 1} on; "

@@ -54,7 +54,8 @@ def by_rates(config: Config, samples: Samples, notes: list[str]) -> list[Stretch
                 "such a stretch is placed right after the one before"
             )
         shifts_s = np.zeros(len(times_s))
-        shifts_s[starts] = np.where(falls_back, 0.0, np.diff(stamped_s - times_s)[starts - 1])
+        gained_s = np.diff((stamped_s - times_s)[starts], prepend=0.0)
+        shifts_s[starts] = np.where(falls_back, 0.0, gained_s)
         times_s = times_s + np.cumsum(shifts_s)
 
     return [
@@ -89,7 +90,7 @@ def _new_rates(segments: list[tuple[int, float]]) -> list[int]:
 def _stamped_s(
     config: Config, ticks: NDArray[np.float64], times_s: NDArray[np.float64]
 ) -> NDArray[np.float64] | None:
-    """The stamps in seconds, if in some unit they keep pace with the rates; else they are useless."""
+    """The stamps in seconds, if in some unit they keep pace with the rates."""
     if len(ticks) < 3 or not np.isfinite(ticks).all():
         return None
     reach = min(16, len(ticks) // 3)  # several rows, since stamps may be coarser than the step

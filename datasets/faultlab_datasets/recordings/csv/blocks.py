@@ -30,7 +30,7 @@ class Block(NamedTuple):
     """One column for each channel that was taken, in the file's own unit."""
 
     def cut(self, first: int, stop: int | None = None) -> "Block":
-        return Block(*(column[first:stop] for column in self))
+        return Block(self.rows[first:stop], self.times[first:stop], self.values[first:stop])
 
 
 def joined(blocks: list[Block]) -> Block:

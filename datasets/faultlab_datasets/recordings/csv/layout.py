@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterable
 from itertools import accumulate, islice, pairwise
 from typing import NamedTuple
 
@@ -101,7 +102,7 @@ def filled_cells(cells: list[str]) -> int:
 
 def _is_samples(cells: list[str]) -> bool:
     numbers = sum(map(text.is_number, cells))
-    return numbers >= 2 and 3 * numbers >= sum(map(bool, cells)) and not text.is_filler(cells)
+    return numbers >= 2 and 3 * numbers >= sum(map(bool, cells)) and cells[0][:1] != "#"
 
 
 def _cells(lines: list[str]) -> tuple[str, dict[int, list[str]]]:
@@ -113,19 +114,19 @@ def _cells(lines: list[str]) -> tuple[str, dict[int, list[str]]]:
 
     counts = {separator: sample_rows(separator) for separator in (*text.SEPARATORS, " ")}
     separator = next(one for one, count in counts.items() if count >= 0.7 * max(counts.values()))
-    table = {row: text.split(re.sub(r"^[#%] *(?=\D)", "#", line), separator) for row, line in head}
+    table = {row: text.split(re.sub(r"^[#%] +", "#", line), separator) for row, line in head}
     return separator, {row: cells for row, cells in table.items() if any(cells)}
 
 
 def _header(above: dict[int, list[str]], filled: int) -> int | None:
     """The row that names most channels; of equals, the last."""
-    wide = [row for row, cells in above.items() if len(cells) > filled / 2 and not _is_units(cells)]
-    wide = [row for row in wide if not _is_samples(above[row])]
-    return max(
-        reversed(wide),
-        key=lambda row: sum(quantity_in_name(cell) is not None for cell in above[row]),
-        default=None,
-    )
+    named = {
+        row: sum(quantity_in_name(cell) is not None for cell in cells)
+        for row, cells in above.items()
+        if not _is_units(cells) and not _is_samples(cells)
+    }
+    likely = [row for row in named if named[row] >= 3 or len(above[row]) > filled / 2]
+    return max(reversed(likely), key=lambda row: named[row], default=None)
 
 
 def _names(
@@ -140,7 +141,7 @@ def _names(
             units = [cell.strip("()[] ") for cell in cells]
         elif len(set(names)) < len(names) and not any(map(text.is_number, cells)):
             # Two rows of names: a word over three columns, and then their phases.
-            groups = accumulate(names, lambda left, own: own or left)
+            groups: Iterable[str] = accumulate(names, lambda left, own: own or left)
             names = [f"{group} {cell}".strip() for group, cell in zip(groups, cells, strict=True)]
         else:
             continue
@@ -149,7 +150,7 @@ def _names(
 
 
 def _is_units(cells: list[str]) -> bool:
-    given = [cell.strip("()[] ") for cell in cells if cell]
+    given = [cell.strip("()[] ") for cell in cells if cell.strip("()[]- ")]
     known = [
         unit for unit in given if parse_unit(_raw(unit)) or unit.lower() in ("pu", *TIME_UNITS_S)
     ]

@@ -77,7 +77,9 @@ def rows(lines: list[str], separator: str, first: int = 1) -> Iterator[tuple[int
 def is_filler(cells: list[str]) -> bool:
     """An empty row, a comment or a ruled line."""
     text = "".join(cells)
-    return not text.strip("\x1a") or text.startswith("#") or bool(re.fullmatch(r"[-=_ ]{3,}", text))
+    # A spreadsheet's #N/A, or a file called #3.cfg, starts no comment.
+    is_comment = text.startswith("# ") or (text.startswith("#") and text == cells[0])
+    return is_comment or not text.strip("\x1a") or bool(re.fullmatch(r"[-=_ ]{3,}", text))
 
 
 def number(cell: str, decimal_mark: str) -> float:

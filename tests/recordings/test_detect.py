@@ -1,0 +1,172 @@
+"""Events in files and in streams."""
+
+import io
+import json
+import tracemalloc
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from faultlab import FaultlabError, detect
+from faultlab.cli import app
+from faultlab_detection.detecting.live import watch
+from faultlab_detection.keeping import keep
+from faultlab_detection.loading import load
+from recorder_files import STEP, comtrade_file, csv_text, six_channels, waves
+
+RATE_HZ = 2000
+TIME_S = np.r_[0:2400, 6000:7600] / RATE_HZ
+FAULTS = [(0.4, 0.5, 0), (0.9, 1.0, 1), (3.4, 3.5, 0)]
+
+
+def faulted(time_s):
+    signals = waves(time_s)
+    for start_s, end_s, phase in FAULTS:
+        during = (time_s > start_s - 1e-9) & (time_s < end_s - 1e-9)
+        signals[during, phase] *= 0.4
+        signals[during, 3 + phase] += 4000
+    return signals
+
+
+class Level:
+    """Alarms on exactly the faulted samples."""
+
+    threshold = 1000
+    warmup_s = 0.04
+
+    def score(self, record):
+        return np.abs(record.i).max(axis=1)
+
+    def classify(self, record, onset_sample):
+        return "ABC"[np.abs(record.i[onset_sample]).argmax()] + "G"
+
+
+EXPECTED = [(start_s, end_s, "ABC"[phase] + "G") for start_s, end_s, phase in FAULTS]
+TEXT = csv_text(TIME_S, faulted(TIME_S))
+
+
+class Trickle(io.BufferedIOBase):
+    """Gives its pieces one read at a time, as a pipe does."""
+
+    def __init__(self, pieces):
+        self.pieces, self.given = iter(pieces), 0
+
+    def read1(self, size):
+        piece = next(self.pieces, b"")
+        self.given += len(piece)
+        return piece
+
+
+def trickle(text, size):
+    data = text.encode()
+    return Trickle(data[k : k + size] for k in range(0, len(data), size))
+
+
+@pytest.fixture
+def scope(tmp_path):
+    (tmp_path / "scope.csv").write_text(TEXT)
+    return tmp_path / "scope.csv"
+
+
+def test_events_are_timed_from_the_first_sample_across_gaps(scope, tmp_path):
+    relay = comtrade_file(
+        tmp_path,
+        TIME_S,
+        stored=faulted(TIME_S) / STEP,
+        rates=[(RATE_HZ, len(TIME_S))],
+        file_type="FLOAT32",
+    )
+    for path in (scope, relay):
+        assert [event[:3] for event in detect(path, Level)] == EXPECTED
+
+
+def test_the_command_runs_a_users_file_and_draws(scope, tmp_path):
+    mine, picture = tmp_path / "mine.py", tmp_path / "events.png"
+    mine.write_text("def score(record):\n    return abs(record.i).max(axis=1)\n")
+    command = ["detect", str(scope), "--detector", str(mine), "--threshold"]
+    result = CliRunner().invoke(app, [*command, "1000", "--json", "--plot", str(picture)])
+    assert json.loads(result.stdout)["events"] == [
+        {"start_s": start_s, "end_s": end_s, "fault_type": None} for start_s, end_s, _ in FAULTS
+    ]
+    assert picture.read_bytes().startswith(b"\x89PNG")
+    assert CliRunner().invoke(app, [*command, "1e6"]).stdout == "No events.\n"
+    assert json.loads(CliRunner().invoke(app, [*command, "1e6", "--json"]).stdout) == {"events": []}
+
+
+def test_a_kept_detector_brings_its_threshold(scope, tmp_path):
+    with pytest.raises(FaultlabError, match="--threshold"):
+        detect(scope, "undervoltage")
+    detector = load("undervoltage")
+    detector.threshold = 0.2
+    keep(detector, tmp_path / "kept.detector")
+    starts_s = [event.start_s for event in detect(scope, str(tmp_path / "kept.detector"))]
+    assert starts_s == pytest.approx([0.41, 0.91, 3.41], abs=0.01)
+
+
+def test_a_detector_says_what_the_recording_lacks(tmp_path):
+    with pytest.raises(FaultlabError, match=r"needs more than 40 ms.* 12 ms"):
+        detect(comtrade_file(tmp_path, np.arange(12) / 1000), Level)
+    time_s = np.arange(500) / 1000
+    stored = np.rint(waves(time_s) / STEP)[:, 3:]
+    currents = comtrade_file(tmp_path, time_s, stored=stored, channels=six_channels()[3:])
+    assert detect(currents, Level) == []
+    with pytest.raises(FaultlabError, match=r"va, vb, vc|voltage"):
+        detect(currents, "undervoltage", threshold=0.1)
+
+
+@pytest.mark.parametrize("size", [301, 8192, 10**6])
+@pytest.mark.parametrize(("detector", "threshold"), [(Level, None), ("cycle-difference", 0.3)])
+def test_a_stream_gives_the_events_of_the_file(scope, size, detector, threshold):
+    batch = detect(scope, detector, threshold=threshold)
+    live = list(watch(trickle(TEXT, size), detector, threshold=threshold))
+    assert len(batch) >= 3
+    assert [event._replace(cluster=None) for event in live[1::2]] == batch
+    assert live[::2] == [event._replace(end_s=None) for event in live[1::2]]
+
+
+def test_an_event_is_told_while_the_stream_runs():
+    source = trickle(TEXT, 500)
+    first = next(watch(source, Level))
+    assert (first.start_s, first.end_s, first.fault_type) == (0.4, None, "AG")
+    assert TEXT[: source.given].count("\n") < 0.6 * RATE_HZ
+
+
+def test_clusters_outlast_a_gap():
+    clusters = [event.cluster for event in watch(trickle(TEXT, 4096), Level)]
+    assert clusters == [1, 1, 2, 2, 1, 1]
+
+
+def test_the_command_follows_standard_input():
+    european = "Bay 3\r\n" + TEXT.replace(",", ";").replace(".", ",").replace("\n", "\r\n")
+    command = ["detect", "-", "--detector", f"{__file__}:Level"]
+    events = json.loads(CliRunner().invoke(app, [*command, "--json"], european).stdout)["events"]
+    assert [tuple(event.values())[:3] for event in events] == EXPECTED
+    assert CliRunner().invoke(app, command, TEXT).stdout.splitlines()[:2] == [
+        "  0.4000 s and under way  AG  cluster 1",
+        "  0.4000 s to   0.5000 s  AG  cluster 1",
+    ]
+
+
+def test_a_bad_row_in_a_stream_is_named_after_the_events_before_it():
+    seen = []
+    with pytest.raises(FaultlabError, match="the stream: row 2202 has 'x'"):
+        seen.extend(watch(trickle(TEXT.replace("\n1.1,", "\nx,"), 4096), Level))
+    assert len(seen) == 4
+
+
+def test_memory_does_not_grow_with_the_stream():
+    time_s = np.arange(1000) / 1000
+    header, _, second = csv_text(time_s, faulted(time_s)).encode().partition(b"\n")
+
+    def peak_bytes(seconds):
+        source = Trickle([header + b"\n", *[second] * seconds])
+        tracemalloc.start()
+        events = watch(source, "undervoltage", threshold=0.2, sample_rate_hz=1000)
+        assert sum(event.end_s is not None for event in events) == 2 * seconds
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak
+
+    peak_bytes(1)  # imports
+    assert peak_bytes(60) < peak_bytes(6) + 500_000  # 54 s of samples are 2.6 MB

@@ -1,0 +1,116 @@
+"""Write, then read: with the `comtrade` package, with pandas and with faultlab."""
+
+from types import SimpleNamespace
+
+import comtrade
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from typer.testing import CliRunner
+
+import faultlab
+from bench_data import write_dataset
+from faultlab import Dataset, FaultlabError, Record
+from faultlab.cli import app
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return write_dataset(tmp_path_factory.mktemp("export") / "sines.h5")
+
+
+def dataset_of(record, **labels):
+    source = SimpleNamespace(name="one", meters=("m",), read=lambda case, meter: record)
+    nothing = {"event": "none", "fault_type": "", "onset_sample": -1, "clear_sample": -1}
+    return Dataset(source, pd.DataFrame([nothing | labels]), "m")
+
+
+@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@given(
+    samples=st.integers(2, 300),
+    rate_hz=st.one_of(st.sampled_from([960.0, 7680.0, 20000.0]), st.floats(400, 1e5)),
+    exponents=st.lists(st.sampled_from([-np.inf, -6, 0, 3, 6]), min_size=6, max_size=6),
+    revision=st.sampled_from([1999, 2013]),
+    binary=st.booleans(),
+)
+def test_any_record_survives(tmp_path_factory, samples, rate_hz, exponents, revision, binary):
+    noise = np.random.default_rng(samples).standard_normal((samples, 6))
+    signals = (noise * 10.0 ** np.array(exponents)).astype(np.float32)
+    dataset = dataset_of(Record.from_signals(signals, rate_hz, 60.0))
+    folder = tmp_path_factory.mktemp("any")
+
+    (path,) = faultlab.export(dataset, folder / "x.cfg", 0, revision=revision, binary=binary)
+    theirs, (ours,) = comtrade.load(str(path)), faultlab.read(path)
+    step = np.abs(signals).max(axis=0) / 32767
+    assert (np.abs(np.transpose(theirs.analog) - signals) <= 0.51 * step).all()
+    assert (np.abs(ours.signals - signals) <= 0.501 * step).all()
+    assert (theirs.rev_year, theirs.ft) == (str(revision), "BINARY" if binary else "ASCII")
+    np.testing.assert_allclose(theirs.time, np.arange(samples) / rate_hz, rtol=1e-6)
+    assert ours.sample_rate_hz == pytest.approx(rate_hz, rel=1e-10)
+    assert theirs.frequency == ours.frequency_hz == 60
+
+    (path,) = faultlab.export(dataset, folder / "x.csv", 0)
+    (ours,) = faultlab.read(path)
+    np.testing.assert_array_equal(ours.signals.astype(np.float32), signals)
+    np.testing.assert_array_equal(pd.read_csv(path).iloc[:, 1:].astype(np.float32), signals)
+    np.testing.assert_allclose(ours.time_s, np.arange(samples) / rate_hz, atol=0.01 / rate_hz)
+
+
+def test_one_case_carries_its_labels(data, tmp_path):
+    (path,) = faultlab.export(data, tmp_path / "case.cfg", 10, meter="far")
+    theirs = comtrade.load(str(path))
+    assert path.name == "case.cfg"
+    assert theirs.analog_channel_ids == ["va", "vb", "vc", "ia", "ib", "ic"]
+    assert theirs.trigger_time == pytest.approx(0.15)
+    assert {"fault_type: CA", "onset_s: 0.15", "meter: far"} <= set(theirs.hdr.splitlines())
+
+
+@pytest.mark.parametrize("name", ["x.cfg", "x.csv"])
+def test_a_selection_opens_again_with_the_same_labels(data, tmp_path, name):
+    faultlab.export(data, tmp_path / name, "8-12,20,29")
+    before = faultlab.open(data)[[8, 9, 10, 11, 12, 20, 29]]
+    after = faultlab.open_recordings(tmp_path / "x.labels.csv")
+    pd.testing.assert_frame_equal(
+        after.labels[before.labels.columns].reset_index(drop=True),
+        before.labels.reset_index(drop=True),
+    )
+    np.testing.assert_allclose(after[5].signals, before[5].signals, atol=0.03)
+
+
+def test_the_command_selects_by_label(data, tmp_path):
+    where = [
+        "--where",
+        "fault_type=AG,CA",
+        "--where",
+        "resistance_ohm=100",
+        "--where",
+        "split=test",
+    ]
+    result = CliRunner().invoke(app, ["export", str(data), "-o", str(tmp_path / "x.cfg"), *where])
+    assert result.stdout.split() == [str(tmp_path / "x_0014.cfg")]
+
+
+def test_a_label_never_becomes_a_formula(tmp_path):
+    record = Record.from_signals(np.ones((5, 6)), 1000.0, 50.0)
+    faultlab.export(dataset_of(record, line="=1+1"), tmp_path / "=x.cfg", 0)
+    row = pd.read_csv(tmp_path / "=x.labels.csv").iloc[0]
+    assert (row["file"], row["line"]) == ("./=x.cfg", "'=1+1")
+
+
+@pytest.mark.parametrize(
+    ("name", "how", "message"),
+    [
+        ("x.txt", {"case": 0}, ".cfg for COMTRADE"),
+        ("x.cfg", {"case": "0-99999999999"}, "no case 30"),
+        ("x.cfg", {"case": -1}, "--case is '-1'"),
+        ("x.cfg", {"where": {"fault_type": "BG"}}, "No case"),
+        ("x.cfg", {"where": {"location_km": "far"}}, "holds numbers"),
+        ("x.cfg", {"case": 0, "revision": 1991}, "1999 or 2013"),
+    ],
+)
+def test_a_mistake_writes_nothing(data, tmp_path, name, how, message):
+    with pytest.raises(FaultlabError, match=message):
+        faultlab.export(data, tmp_path / name, **how)
+    assert not list(tmp_path.iterdir())
