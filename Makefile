@@ -16,7 +16,7 @@ test: $(VENV)/.test
 
 benchmark: data/paper.h5 data/field.h5 $(VENV)/.torch
 	$(BIN)/faultlab bench data/paper.h5 -o results/paper
-	$(BIN)/faultlab bench data/field.h5 -o results/field
+	$(BIN)/faultlab bench data/field.h5 -o results/field --meter all
 
 # KAGGLE names the folder that holds classData.csv and detect_dataset.csv.
 reproduce: $(VENV)/.torch

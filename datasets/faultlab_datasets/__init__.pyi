@@ -1,7 +1,15 @@
 from .dataset import Dataset as Dataset
+from .describing import info as info
 from .errors import FaultlabError as FaultlabError
+from .generation.run import generate as generate
+from .generation.single import simulate as simulate
 from .hdf5.reader import open as open
+from .plotting import plot as plot
 from .record import Record as Record
 from .recordings.exporting import export as export
 from .recordings.reading import read as read
+from .recordings.recording import Recording as Recording
 from .recordings.table import open_recordings as open_recordings
+from .suites.loading import load_suite as load_suite
+from .suites.schema import Suite as Suite
+from .suites.starter import init as init

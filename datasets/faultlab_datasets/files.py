@@ -10,15 +10,23 @@ PathLike = str | os.PathLike[str]
 
 
 @contextmanager
-def replacing(target: PathLike) -> Iterator[Path]:
-    """Give a path beside `target`, and rename it to `target` once the block has succeeded."""
+def replacing(
+    target: PathLike, *, folder: Path | None = None, durable: bool = True
+) -> Iterator[Path]:
+    """Give a path beside `target`, and rename it to `target` once the block has succeeded.
+
+    `folder` is another place for the draft, on the same disk. A `durable` file is on the disk
+    before the rename, and so survives a power cut.
+    """
     target = Path(target)
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.stem}.{uuid.uuid4().hex[:8]}.draft{target.suffix}")
+    name = f".{target.stem}.{uuid.uuid4().hex[:8]}.draft{target.suffix}"
+    draft = (folder or target.parent) / name
     try:
         yield draft
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
+        if durable:
+            with draft.open("rb+") as written:
+                os.fsync(written.fileno())
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)

@@ -1,6 +1,6 @@
 """The one way in which work is spread over cores or over a cluster."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack
 from typing import Any, Literal, TypeVar
 
@@ -19,7 +19,7 @@ def spread(
     jobs: int | None = None,
     scheduler: str | None = None,
     prefer: Literal["processes", "threads"] = "processes",
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """Yield `work(*task)` for each task, in order. `jobs=None` takes every core."""
     if jobs is not None and jobs < 1:
         raise FaultlabError(f"--jobs is {jobs}; give 1 or more, or leave it out for every core.")

@@ -1,4 +1,15 @@
+from .benchmark.checks import check as check
+from .benchmark.results import Results as Results
 from .benchmark.run import bench as bench
 from .clustering.run import cluster as cluster
+from .detecting.live import watch as watch
 from .detecting.run import detect as detect
+from .detectors.autoencoder import Autoencoder as Autoencoder
+from .estimators import Windowed as Windowed
+from .keeping import keep as keep
+from .loading import load as load
+from .manifold.embedding import Embedder as Embedder
+from .online.mixture import OnlineMixture as OnlineMixture
+from .online.monitor import Monitor as Monitor
+from .online.tsne_map import OnlineMap as OnlineMap
 from .reproduction.run import reproduce as reproduce

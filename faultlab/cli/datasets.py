@@ -1,5 +1,55 @@
-"""Commands."""
+"""The commands that make datasets."""
+
+from pathlib import Path
+from typing import Annotated
 
 import typer
+from typer import Argument, Option
+
+import faultlab
 
 app = typer.Typer()
+
+
+@app.command()
+def generate(
+    suite: Annotated[str, Argument(help="paper, field, or a TOML file.")],
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="The HDF5 file. [default: data/SUITE.h5]")
+    ] = None,
+    jobs: Annotated[int | None, Option(help="Cores to use. [default: all]")] = None,
+    seed: Annotated[int | None, Option(help="In place of the suite's seed.")] = None,
+    scheduler: Annotated[str | None, Option(help="The address of a Dask scheduler.")] = None,
+    compress: Annotated[bool, Option("--compress", help="Lossless, and slower.")] = False,
+    shard_cases: Annotated[
+        int | None, Option(help="Keep the samples in shards of this many cases.")
+    ] = None,
+    restart: Annotated[
+        bool, Option("--restart", help="Discard what an interrupted run finished.")
+    ] = False,
+) -> None:
+    """Simulate every case of a suite, and write a dataset."""
+    path = faultlab.generate(
+        suite,
+        output or Path("data", f"{Path(suite).stem}.h5"),
+        jobs=jobs,
+        seed=seed,
+        scheduler=scheduler,
+        compress=compress,
+        shard_cases=shard_cases,
+        restart=restart,
+    )
+    print(path)
+
+
+@app.command()
+def init(
+    output: Annotated[Path, Option("--output", "-o", help="The suite to write.")] = Path(
+        "suite.toml"
+    ),
+    network: Annotated[Path | None, Option(help="A network that pandapower.to_json wrote.")] = None,
+    like: Annotated[str, Option(help="With no network, the built-in suite to copy.")] = "paper",
+) -> None:
+    """Write a commented suite that runs as it is."""
+    faultlab.init(output, network=network, like=like)
+    print(output)

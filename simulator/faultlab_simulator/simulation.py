@@ -62,7 +62,7 @@ class Simulator:
     def _run_batch(self, cases: Sequence[Case], out: NDArray) -> list[list[int | None]]:
         ports = [self._ports(case) for case in cases]
         spare = LANES - len(cases)
-        cases, ports = [*cases, *cases[-1:] * spare], ports + ports[-1:] * spare
+        cases, ports = [*cases, *[cases[-1]] * spare], ports + ports[-1:] * spare
         inputs = self._inputs(cases, ports)
 
         # Cases that differ only in their events share all that comes before the first of them.

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,14 +52,14 @@ class Probes:
                 for phase in range(3):
                     row = self._system.layout.poles + 3 * k + phase
                     from_poles[first_channel + phase][row][lane] = weight
-        terms = [
+        terms: list[list[tuple[int, Any]]] = [
             [*fixed.items(), *sorted(own.items())]
             for fixed, own in zip(self._terms, from_poles, strict=True)
         ]
         flat = [term for channel in terms for term in channel]
         weights = lanes.zeros((len(flat), LANES))
-        for k, (_, weight) in enumerate(flat):
-            weights[k] = weight
+        for k, term in enumerate(flat):
+            weights[k] = term[1]
         bounds = np.cumsum([0, *map(len, terms)])
         return channels.Probe(bounds, np.array([row for row, _ in flat]), weights)
 

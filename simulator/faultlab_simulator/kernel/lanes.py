@@ -58,14 +58,14 @@ class Struct:
 
     @classmethod
     def table(cls, count: int) -> Table:
-        return zeros(count, _dtype(cls))
+        return zeros(count, _dtype(*inspect.get_annotations(cls).items()))
 
 
 @cache
-def _dtype(struct: type) -> np.dtype:
+def _dtype(*annotations: tuple[str, Any]) -> np.dtype:
     formats = {Lanes: (np.float64, LANES), float: np.float64, int: np.int32}
     order = list(formats)
-    fields = sorted(inspect.get_annotations(struct).items(), key=lambda f: order.index(f[1]))
+    fields = sorted(annotations, key=lambda f: order.index(f[1]))
     layout = [(name, formats[kind]) for name, kind in fields]
     if fields[0][1] is Lanes and (spare := -np.dtype(layout).itemsize % _ALIGNMENT):
         layout.append(("_padding", (np.uint8, spare)))

@@ -3,14 +3,14 @@
 from collections import Counter
 
 from faultlab_simulator.errors import FaultlabError
-from faultlab_simulator.network.settings import Earthing, GridSettings
+from faultlab_simulator.network.settings import Assumed, Earthing, GridSettings
 from faultlab_simulator.network.tables import Element
 from faultlab_simulator.network.topology import Junction, Topology
 from faultlab_simulator.network.transformers import (
     Neutral,
-    own_neutrals,
     rating_va,
     short_circuit_pu,
+    windings,
 )
 
 COIL_X_OVER_R = 50.0
@@ -36,13 +36,15 @@ class Neutrals:
         self.star_points = Counter(
             topology.level[end]
             for element in topology.live("ext_grid") + topology.live("trafo")
-            for end, own in zip(topology.ends(element), self._own(element), strict=True)
+            for end, own in zip(
+                topology.ends(element), own_neutrals(element, self._assumed), strict=True
+            )
             if own is not None
         )
 
     def of(self, element: Element) -> list[Neutral]:
         """For each end of a source or a transformer. A level's star points share its earthing."""
-        neutrals = self._own(element)
+        neutrals = own_neutrals(element, self._assumed)
         for side, end in enumerate(self._topology.ends(element)):
             level = self._topology.level[end]
             if neutrals[side] is not None and level in self._wanted:
@@ -68,8 +70,14 @@ class Neutrals:
                 needed.append((bus, short_circuit_pu(largest) * base_ohm + 3 * neutral))
         return needed
 
-    def _own(self, element: Element) -> list[Neutral]:
-        return [0j] if element.table == "ext_grid" else own_neutrals(element, self._assumed)
+
+def own_neutrals(element: Element, assumed: Assumed) -> list[Neutral]:
+    """As the network has them: a transformer's rn_ohm and xn_ohm are of its first earthed side."""
+    if element.table == "ext_grid":
+        return [0j]
+    given_ohm = complex(element.size("rn_ohm", 0.0), element.size("xn_ohm", 0.0))
+    high, low = (winding.endswith("n") for winding in windings(element, assumed))
+    return [given_ohm if high else None, (0j if high else given_ohm) if low else None]
 
 
 def _impedance(earthing: Earthing, susceptance_s: float) -> Neutral:

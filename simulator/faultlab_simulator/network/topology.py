@@ -32,6 +32,7 @@ class Topology:
             raise FaultlabError("The network has no ext_grid in service, so nothing feeds it.")
         galvanic = [self._link(line, line.size("length_km")) for line in self._in_service("line")]
         galvanic += [(a, b, 0.0) for _, a, b in self.couplers]
+        self._galvanic = galvanic
         magnetic = [self._link(trafo, 0.0) for trafo in self._in_service("trafo")]
         self.distance_km = _distances(sources, galvanic + magnetic)
         """Of every energised junction, along the lines from the nearest source."""
@@ -56,6 +57,13 @@ class Topology:
         if self._merged.get(bus) not in self.distance_km:
             raise FaultlabError(f"The network has no energised bus {bus}.")
         return self._merged[bus]
+
+    def beyond(self, line: Element, junction: Junction) -> list[Element]:
+        """A line that leaves a junction, and all that it leads to without passing there again."""
+        links = [link for link in self._galvanic if junction not in link[:2]]
+        part = _components(self.distance_km, links)
+        far = {part[end] for end in self.ends(line) if end != junction}
+        return [e for e in self.live("line") if far & {part[end] for end in self.ends(e)}]
 
     def nominal_v(self, bus: int) -> float:
         """Between phases, rms."""

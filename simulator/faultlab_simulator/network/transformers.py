@@ -10,6 +10,8 @@ from faultlab_simulator.network.circuit import ALPHA, BETA, ZERO, Circuit, Termi
 from faultlab_simulator.network.settings import Assumed
 from faultlab_simulator.network.tables import Element
 
+VECTOR_GROUP = re.compile(r"(d|yn?|zn?)(d|yn?|zn?)\d*", re.IGNORECASE)
+
 Neutral = complex | None
 """The impedance from a star point to earth; None where there is no such path."""
 
@@ -25,27 +27,24 @@ class Transformer:
     """Seen from the high-voltage side."""
 
 
+def vector_group(trafo: Element) -> str | None:
+    group = str(trafo.fields.get("vector_group", "")).strip()
+    return None if group in ("", "nan", "None") else group  # pandas spells a missing one so
+
+
 def windings(trafo: Element, assumed: Assumed) -> tuple[str, str]:
-    """The connection of each side: d, y, yn, z or zn."""
+    """The connection of each side: d, y, yn, z or zn. The clock number is `shift_degree`'s."""
     default = next((v.group for v in assumed.vector_groups if v.trafo == trafo.index), None)
-    group = trafo.fields.get("vector_group")
-    group = default if group in (None, "", "nan", "None") else group
+    group = vector_group(trafo) or default
     if group is None:
         raise FaultlabError(
             f"{trafo} has no vector_group. "
             "Add it to the network, or to network.assumed.vector_groups in the suite."
         )
-    match = re.fullmatch(r"(d|yn?|zn?)(d|yn?|zn?)\d*", str(group).strip().lower())
+    match = VECTOR_GROUP.fullmatch(group)
     if match is None:
         raise FaultlabError(f"{trafo}: vector_group is {group!r}, not a group like Dyn5 or YNd1.")
-    return match[1], match[2]
-
-
-def own_neutrals(trafo: Element, assumed: Assumed) -> list[Neutral]:
-    """As the network has them: rn_ohm and xn_ohm belong to the first earthed side."""
-    given_ohm = complex(trafo.size("rn_ohm", 0.0), trafo.size("xn_ohm", 0.0))
-    high, low = (winding.endswith("n") for winding in windings(trafo, assumed))
-    return [given_ohm if high else None, (0j if high else given_ohm) if low else None]
+    return match[1].lower(), match[2].lower()
 
 
 def short_circuit_pu(trafo: Element) -> complex:

@@ -1,0 +1,22 @@
+"""The digital side of the recorder: ratio error, noise and the converter."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from faultlab_datasets.suites.events import Row
+
+
+def digitise(signals: NDArray[np.float32], row: Row, peak_v: NDArray, range_a: NDArray) -> None:
+    """Change one case's (sample, 6 × meters) in place. The bounds are one for each meter."""
+    if "ratio_error" in row:
+        signals *= 1 + np.array(row["ratio_error"], dtype=np.float32)
+    if "snr_db" in row:
+        rms = np.sqrt(np.mean(np.square(signals[: row["onset_sample"] + 1], dtype=float), axis=0))
+        noise = np.random.default_rng(row["case_seed"]).standard_normal(signals.shape, np.float32)
+        noise *= (rms * 10 ** (-row["snr_db"] / 20)).astype(np.float32)
+        signals += noise
+    if "bits" in row:
+        levels = 2 ** (row["bits"] - 1)
+        full_scale = np.stack([row["voltage_range_pu"] * peak_v, range_a], axis=1).repeat(3)
+        step = (full_scale / levels).astype(np.float32)
+        np.multiply(np.rint(signals / step).clip(-levels, levels - 1), step, out=signals)

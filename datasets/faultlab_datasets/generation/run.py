@@ -1,0 +1,168 @@
+"""Generating a dataset: workers write shards, and the parent makes one dataset of them."""
+
+import logging
+import math
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from faultlab_datasets.errors import FaultlabError
+from faultlab_datasets.files import PathLike, replacing
+from faultlab_datasets.generation.runner import Runner, runner_for
+from faultlab_datasets.generation.workspace import Workspace
+from faultlab_datasets.hdf5 import writer
+from faultlab_datasets.parallel import spread
+from faultlab_datasets.suites.label_table import LabelTable, splits
+from faultlab_datasets.suites.loading import SuiteLike, load_suite
+from faultlab_datasets.suites.schema import Suite
+from faultlab_simulator.kernel.lanes import LANES
+from faultlab_simulator.simulation import SETTLING_S
+
+logger = logging.getLogger(__name__)
+
+ONE_FILE_BYTES = 2_000_000_000
+SHARD_BYTES = 250_000_000
+SHARDS_WANTED = 48
+LONG_RUN_NODE_STEPS = 4e9
+"""About ten seconds of one core. A longer run gets processes, and guards its finished work."""
+LABEL_BYTES = 1_000
+
+
+def generate(
+    suite: SuiteLike,
+    path: PathLike,
+    *,
+    jobs: int | None = None,
+    seed: int | None = None,
+    network: Any = None,
+    scheduler: str | None = None,
+    compress: bool = False,
+    shard_cases: int | None = None,
+    restart: bool = False,
+    progress: bool = True,
+) -> Path:
+    """Simulate every case of a suite, and write the dataset to `path`.
+
+    The samples depend on the suite and the seed alone. `jobs=None` uses every core, and
+    `scheduler` a Dask cluster that sees the same disk. A dataset over 2 GB stays in shards beside
+    `path`, as does any with `shard_cases`. An interrupted run resumes unless `restart` is set.
+    """
+    resolved = load_suite(suite, seed=seed, network=network, compress=compress or None)
+    runner, target = runner_for(resolved), Path(path).resolve()
+    plan = runner.plan
+    if target.exists() and not target.is_file():
+        raise FaultlabError(f"{path} is not a file. Name the file to write, as in {path}/data.h5.")
+    if shard_cases is not None and shard_cases < 1:
+        raise FaultlabError(f"--shard-cases is {shard_cases}; give 1 or more.")
+    sharded = shard_cases is not None or plan.cases * runner.case_bytes > ONE_FILE_BYTES
+    long = sharded or plan.cases * _node_steps(runner) > LONG_RUN_NODE_STEPS
+    size = shard_cases or _shard_cases(runner)
+    workspace = Workspace(target, f"{size}\n{resolved.to_toml()}")
+
+    with workspace.claimed(precious=long, restart=restart):
+        _check_disk(runner, workspace, copies=1 if sharded else 2)
+        starts = range(0, plan.cases, size)
+        done = {start for start in starts if workspace.shard(start).exists()}
+        if done:
+            logger.info("Resuming: %d of %d shards are finished.", len(done), len(starts))
+        tasks = (
+            (resolved, start, min(start + size, plan.cases), workspace.shard(start), long)
+            for start in starts
+            if start not in done
+        )
+        # Threads start at once, and the kernel frees the interpreter; processes scale further.
+        prefer: Any = "processes" if long else "threads"
+        made = spread(_make_shard, tasks, jobs=jobs, scheduler=scheduler, prefer=prefer)
+        finished = (start if start in done else next(made) for start in starts)
+        try:
+            _assemble(runner, workspace, finished, sharded, progress)
+        finally:
+            made.close()
+    return Path(path)
+
+
+def _arrays(runner: Runner) -> writer.Arrays:
+    suite = runner.plan.suite
+    return writer.Arrays(suite.record.samples, runner.widths, suite.compress)
+
+
+def _make_shard(suite: Suite, start: int, stop: int, path: Path, durable: bool) -> int:
+    if not path.parent.is_dir():
+        raise FaultlabError(f"A worker cannot see {path.parent}. Write to a disk that all share.")
+    runner = runner_for(suite)
+    with replacing(path, durable=durable) as draft:
+        writer.write_shard(draft, _arrays(runner), stop - start, runner.run(start, stop))
+    return start
+
+
+def _assemble(
+    runner: Runner, workspace: Workspace, finished: Iterator[int], sharded: bool, progress: bool
+) -> None:
+    plan, suite = runner.plan, runner.plan.suite
+    labels, old_shards = LabelTable(plan), workspace.old_shard_folders()
+    with replacing(workspace.target, folder=workspace.folder) as draft:
+        with (
+            writer.creating(draft) as file,
+            tqdm(
+                total=plan.cases, unit="case", disable=not progress, delay=0.2, smoothing=0
+            ) as bar,
+        ):
+            folder = workspace.final_name if sharded else None
+            out = writer.DatasetWriter(file, _arrays(runner), plan.cases, folder)
+            clear_samples = np.empty(plan.cases, dtype=int)
+            for start in finished:
+                cleared = out.add_shard(workspace.shard(start), start)
+                clear_samples[start : start + len(cleared)] = cleared
+                bar.update(len(cleared))
+            for start in range(0, plan.cases, writer.COLUMN_CHUNK):
+                stop = min(start + writer.COLUMN_CHUNK, plan.cases)
+                out.add_labels(start, labels.columns(start, stop))
+            groups = map(out.column, ("operating_point", "line", "position"))
+            split = splits(suite.split_by, suite.seed, *groups)
+            out.add_labels(0, {writer.CLEAR_SAMPLE: clear_samples, "split": split})
+            out.finish(
+                sample_rate_hz=suite.record.sample_rate_hz,
+                frequency_hz=plan.grid.frequency_hz,
+                meter_buses={meter.name: meter.bus for meter in suite.meters},
+                suite=suite.to_toml(),
+                network=plan.network.text,
+            )
+        if sharded:
+            workspace.keep_shards()
+    for old in old_shards:
+        shutil.rmtree(old, ignore_errors=True)
+
+
+def _node_steps(runner: Runner) -> float:
+    record = runner.plan.suite.record
+    step_s = min(record.max_step_us / 1e6, 1 / record.sample_rate_hz)
+    return runner.plan.grid.circuit.nodes * (record.duration_s + SETTLING_S) / step_s
+
+
+def _shard_cases(runner: Runner) -> int:
+    """Enough shards to keep cores busy, none large or slow, and each a whole number of batches."""
+    plan = runner.plan
+    most = min(SHARD_BYTES / runner.case_bytes, LONG_RUN_NODE_STEPS / _node_steps(runner))
+    wanted = min(plan.cases / SHARDS_WANTED, most)
+    unit = plan.cases_per_point if plan.cases_per_point <= max(wanted, LANES) else LANES
+    return unit * math.ceil(wanted / unit)
+
+
+def _check_disk(runner: Runner, workspace: Workspace, copies: int) -> None:
+    """A single file is put together from shards, so for a moment it needs its size twice."""
+    size = runner.plan.cases * (runner.case_bytes + LABEL_BYTES)
+    needed = copies * size - sum(path.stat().st_size for path in workspace.shards.iterdir())
+    free = shutil.disk_usage(workspace.folder).free
+    if needed > free:
+        raise FaultlabError(
+            f"{runner.plan.suite.origin} makes {runner.plan.cases:,} cases, which need "
+            f"{_size(needed)} to write, but {workspace.target.parent} has {_size(free)} free."
+        )
+
+
+def _size(count: int) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"

@@ -1,0 +1,52 @@
+"""One case, in memory."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from faultlab_datasets.errors import FaultlabError
+from faultlab_datasets.generation.runner import runner_for
+from faultlab_datasets.hdf5 import layout
+from faultlab_datasets.record import Record
+from faultlab_datasets.suites.loading import SuiteLike, load_suite, naming
+
+
+class Simulated(Record):
+    """A record, with what is known about it."""
+
+    labels: dict[str, Any]
+    extras: dict[str, NDArray]
+
+
+def simulate(
+    suite: SuiteLike = "paper",
+    case: int = 0,
+    *,
+    meter: str | None = None,
+    seed: int | None = None,
+    network: Any = None,
+    **labels: Any,
+) -> Simulated:
+    """Case number `case` of a suite, with the very samples that `generate` writes for it.
+
+    Keywords replace its labels: `simulate(fault_type="BC", location_km=3.5, resistance_ohm=2)`.
+    """
+    resolved = load_suite(suite, seed=seed, network=network)
+    runner = runner_for(resolved)
+    plan, meter = runner.plan, meter or resolved.meters[0].name
+    with naming(resolved.origin):
+        if not 0 <= case < plan.cases:
+            raise FaultlabError(f"there is no case {case}; cases run from 0 to {plan.cases - 1}.")
+        if f"{layout.SIGNALS}/{meter}" not in runner.widths:
+            names = ", ".join(each.name for each in resolved.meters)
+            raise FaultlabError(f"there is no meter {meter!r}; there is {names}.")
+        key, row = next(plan.rows(case, case + 1))
+        row = plan.relabelled(key, row, labels)
+    arrays, (clear_sample,) = runner.batch(case, [(key, row)])
+    signals = arrays[f"{layout.SIGNALS}/{meter}"][0]
+    result = Simulated(
+        *Record.from_signals(signals, resolved.record.sample_rate_hz, plan.grid.frequency_hz)
+    )
+    result.labels = row | {"clear_sample": clear_sample}
+    result.extras = {name: arrays[f"{layout.EXTRAS}/{name}"][0] for name in resolved.record.extras}
+    return result

@@ -1,0 +1,155 @@
+"""Writing a dataset file, and the shards that it is made from."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from faultlab_datasets.hdf5 import layout
+from faultlab_datasets.record import CHANNELS, UNITS
+
+CLEAR_SAMPLE = "clear_sample"
+COLUMN_CHUNK = 16_384
+
+
+@dataclass(frozen=True)
+class Arrays:
+    """The arrays of samples in a file, without their first axis of cases."""
+
+    samples: int
+    widths: Mapping[str, int]
+    compress: bool
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        return (self.samples,) if self.widths[name] == 1 else (self.samples, self.widths[name])
+
+    def create(self, file: h5py.File, cases: int) -> dict[str, h5py.Dataset]:
+        squeeze = {"compression": "gzip", "compression_opts": 1, "shuffle": True}
+        return {
+            name: file.create_dataset(
+                name,
+                (cases, *self.shape(name)),
+                np.float32,
+                chunks=(1, *self.shape(name)),
+                fletcher32=True,
+                fillvalue=np.nan,
+                fill_time="never",
+                **(squeeze if self.compress else {}),
+            )
+            for name in self.widths
+        }
+
+
+@contextmanager
+def creating(path: Path) -> Iterator[h5py.File]:
+    with h5py.File(path, "w", libver=layout.LIBRARY_VERSION, locking=False, rdcc_nbytes=0) as file:
+        yield file
+
+
+def write_shard(
+    path: Path,
+    arrays: Arrays,
+    cases: int,
+    batches: Iterable[tuple[Mapping[str, NDArray], list[int]]],
+) -> None:
+    with creating(path) as file:
+        stored = arrays.create(file, cases)
+        clear_samples: list[int] = []
+        for batch, cleared in batches:
+            for name, values in batch.items():
+                stored[name][len(clear_samples) : len(clear_samples) + len(values)] = values
+            clear_samples += cleared
+        file.create_dataset(CLEAR_SAMPLE, data=clear_samples, fletcher32=True)
+
+
+class DatasetWriter:
+    """Fills a new file. Until `finish`, no reader takes it for a dataset."""
+
+    def __init__(
+        self, file: h5py.File, arrays: Arrays, cases: int, shard_folder: str | None
+    ) -> None:
+        """With a `shard_folder`, the samples stay in the shards; otherwise they are copied in."""
+        self._file, self._arrays, self._cases, self._folder = file, arrays, cases, shard_folder
+        self._columns = file.create_group(layout.CASES, track_order=True)
+        self._stored = {} if shard_folder else arrays.create(file, cases)
+        self._shards: list[tuple[str, int, int, int]] = []
+
+    def add_shard(self, path: Path, first_case: int) -> NDArray:
+        """Returns its cases' clearing samples."""
+        with h5py.File(path, "r", locking=False) as shard:
+            clear_samples = shard[CLEAR_SAMPLE][:]
+            for name, target in self._stored.items():
+                source, rest = shard[name].id, (0,) * (target.ndim - 1)
+                for k in range(len(clear_samples)):
+                    # The chunk moves with its checksum, and is not unpacked on the way.
+                    skipped_filters, chunk = source.read_direct_chunk((k, *rest))
+                    target.id.write_direct_chunk((first_case + k, *rest), chunk, skipped_filters)
+        name = f"{self._folder}/{path.name}"
+        self._shards.append((name, first_case, len(clear_samples), path.stat().st_size))
+        return clear_samples
+
+    def add_labels(self, first_case: int, columns: Mapping[str, NDArray]) -> None:
+        for name, values in columns.items():
+            values = _storable(values)
+            if name not in self._columns:
+                chunks = (min(self._cases, COLUMN_CHUNK),)
+                self._columns.create_dataset(
+                    name, self._cases, values.dtype, chunks=chunks, fletcher32=True
+                )
+            self._columns[name][first_case : first_case + len(values)] = values
+
+    def column(self, name: str) -> NDArray:
+        return self._columns[name][:]
+
+    def finish(
+        self,
+        *,
+        sample_rate_hz: float,
+        frequency_hz: float,
+        meter_buses: Mapping[str, int],
+        suite: str,
+        network: str,
+    ) -> None:
+        file = self._file
+        if self._folder:
+            self._link_shards()
+        for meter, bus in meter_buses.items():
+            file[layout.SIGNALS][meter].attrs.update(channels=CHANNELS, units=UNITS, bus=bus)
+        text = np.frombuffer(network.encode(), dtype=np.uint8)
+        file.create_dataset(layout.NETWORK, data=text, fletcher32=True)
+        file.attrs.update(
+            faultlab_version=version("faultlab"),
+            sample_rate_hz=sample_rate_hz,
+            frequency_hz=frequency_hz,
+            meters=list(meter_buses),
+            suite=suite,
+        )
+        file.flush()
+        file.attrs["format_version"] = layout.FORMAT_VERSION
+
+    def _link_shards(self) -> None:
+        """Virtual datasets, so that any reader sees one array, and a table for ours to check."""
+        for name in self._arrays.widths:
+            shape = self._arrays.shape(name)
+            whole = h5py.VirtualLayout((self._cases, *shape), np.float32)
+            for path, first, cases, _ in self._shards:
+                escaped = path.replace("%", "%%")
+                whole[first : first + cases] = h5py.VirtualSource(escaped, name, (cases, *shape))
+            self._file.create_virtual_dataset(name, whole, fillvalue=np.nan)
+        columns: Iterable[Sequence] = zip(*self._shards, strict=True)
+        for name, values in zip(("file", "first_case", "cases", "bytes"), columns, strict=True):
+            data = _storable(np.array(values))
+            self._file.create_dataset(f"{layout.SHARDS}/{name}", data=data, fletcher32=True)
+
+
+def _storable(values: NDArray) -> NDArray:
+    """Text as UTF-8 of fixed length: unlike variable-length text, it is checksummed."""
+    if values.dtype.kind != "U":
+        return values
+    encoded = np.char.encode(values, "utf-8")
+    return encoded.astype(h5py.string_dtype("utf-8", max(encoded.itemsize, values.itemsize // 4)))

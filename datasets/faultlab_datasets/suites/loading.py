@@ -1,0 +1,164 @@
+"""Reading a suite, with what it extends and the network that it names."""
+
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+
+from faultlab_datasets.errors import FaultlabError
+from faultlab_datasets.files import PathLike
+from faultlab_datasets.suites.quantities import BadValue, shown, suggestion
+from faultlab_datasets.suites.schema import Suite
+from faultlab_simulator.network.tables import Network
+
+SuiteLike = Suite | PathLike | Mapping[str, Any]
+
+BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
+MAX_FILE_BYTES = 200_000_000
+_RIVALS = ({"locations_km", "positions"}, {"file", "pandapower_json"})
+"""Keys that say the same thing in two ways: naming one drops the other."""
+
+
+def load_suite(suite: SuiteLike, **changes: Any) -> Suite:
+    """A validated suite from a built-in's name, a TOML file, or a dictionary of the same shape.
+
+    `changes` are laid over it as a file is over what it extends. `network` may be a pandapower
+    network: `load_suite("paper", network=net, faults={"types": ["AG"]})`.
+    """
+    changes = {key: value for key, value in changes.items() if value is not None}
+    if isinstance(suite, Suite) and not changes:
+        return suite
+    folder, origin = Path(), "the suite"
+    if isinstance(suite, Suite):
+        origin, given = suite.origin, suite.to_dict()
+    elif isinstance(suite, Mapping):
+        given = dict(suite)
+    else:
+        origin, path = str(suite), BUILT_IN.get(str(suite), Path(suite))
+        folder, given = path.parent, _read_toml(path)
+    with naming(origin):
+        content = _merged(_extended(given, folder), _with_network(changes, Path()))
+        try:
+            result = Suite.model_validate(content)
+        except ValidationError as error:
+            raise FaultlabError(_explain(error)) from None
+    result._origin = origin
+    return result
+
+
+def load_network(network: Any) -> Network:
+    """From the path of a pandapower JSON file, or from a pandapower network."""
+    if isinstance(network, Network):
+        return network
+    if not isinstance(network, str | Path):
+        return Network.from_pandapower(network)
+    content = _read_bytes(Path(network), "no such network file.")
+    with naming(str(network)):
+        return Network.from_json(content)
+
+
+@contextmanager
+def naming(origin: str) -> Iterator[None]:
+    """Put a file's name before the message of any mistake found in it."""
+    try:
+        yield
+    except (FaultlabError, BadValue) as error:
+        raise FaultlabError(f"{origin}: {error}") from None
+
+
+def _read_bytes(path: Path, if_missing: str) -> bytes:
+    if not path.is_file():
+        raise FaultlabError(f"{path}: {if_missing}")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise FaultlabError(f"{path} is over the limit of {MAX_FILE_BYTES // 10**6} MB.")
+    return path.read_bytes()
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    content = _read_bytes(path, f"no such suite. Give a TOML file, or {' or '.join(BUILT_IN)}.")
+    try:
+        text = content.decode("utf-8-sig")
+        return tomllib.loads(text)
+    except UnicodeDecodeError as error:
+        raise FaultlabError(f"{path} is not UTF-8 text, as TOML must be ({error}).") from None
+    except tomllib.TOMLDecodeError as error:
+        at = re.search(r"at line (\d+)", str(error))
+        line = text.rstrip().split("\n")[: int(at[1]) if at else None][-1].strip()
+        raise FaultlabError(f"{path} is not valid TOML: {error}: {shown(line)}") from None
+
+
+def _extended(given: dict[str, Any], folder: Path) -> dict[str, Any]:
+    given = _with_network(given, folder)
+    name = given.pop("extends", None)
+    if name is not None and (not isinstance(name, str) or name not in BUILT_IN):
+        raise BadValue("extends", name, f"the built-in suites are {' and '.join(BUILT_IN)}")
+    return _merged({} if name is None else _read_toml(BUILT_IN[name]), given)
+
+
+def _with_network(given: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """A copy in which the network itself stands where it was named."""
+    table = given.get("network", {})
+    # A pandapower network is a subclass of dict.
+    table = dict(table) if type(table) is dict else {"file": table}
+    if "file" not in table:
+        return dict(given)
+    source = table.pop("file")
+    network = load_network(folder / source if isinstance(source, str | Path) else source)
+    return {**given, "network": {**table, "pandapower_json": network.text}}
+
+
+def _merged(base: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """Tables merge key by key; any value in them is replaced whole, and `false` removes one."""
+    merged = dict(base)
+    for name, value in given.items():
+        if isinstance(value, dict):
+            dropped = {key for rivals in _RIVALS if rivals & set(value) for key in rivals}
+            old = base.get(name, {})
+            old = old if isinstance(old, dict) else {}
+            table = {key: old[key] for key in old if key not in dropped} | value
+            optional = _optional(_fields((name,)))
+            value = {k: v for k, v in table.items() if not (v is False and k in optional)}
+        merged[name] = value
+    optional = _optional(Suite.model_fields)
+    return {k: v for k, v in merged.items() if not (v is False and k in optional)}
+
+
+def _optional(fields: dict[str, Any]) -> set[str]:
+    return {name for name, field in fields.items() if field.default is None}
+
+
+def _fields(location: tuple[int | str, ...]) -> dict[str, Any]:
+    """The fields of the table at a key's path; none if no table is there."""
+    fields = Suite.model_fields
+    for key in (key for key in location if isinstance(key, str)):
+        kind = fields[key].annotation if key in fields else None
+        tables = [
+            k for k in (kind, *get_args(kind)) if isinstance(k, type) and issubclass(k, BaseModel)
+        ]
+        fields = tables[0].model_fields if tables else {}
+    return fields
+
+
+def _explain(error: ValidationError) -> str:
+    # A misspelt key also makes the right one missing, and is the better thing to report.
+    first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+    location, value = first["loc"], first["input"]
+    key = "".join(f"[{k}]" if isinstance(k, int) else f".{k}" for k in location).lstrip(".")
+    cause = first.get("ctx", {}).get("error")
+    if first["type"] == "extra_forbidden":
+        hint = suggestion(str(location[-1]), list(_fields(location[:-1])))
+        return f"{key} = {shown(value)}: there is no such key. {hint}"
+    if first["type"] == "missing":
+        return f'{key} is missing. Add it, or start from a built-in suite with extends = "paper".'
+    if isinstance(cause, BadValue):
+        return f"{key}{cause}"
+    if isinstance(cause, ValueError):
+        return f"{key}: {cause}."
+    reason = {"model_type": "it must be a table", "tuple_type": "it must be a list"}.get(
+        first["type"], first["msg"].replace("Input should", "it must").replace("Tuple", "the list")
+    )
+    return str(BadValue(key, value, reason[0].lower() + reason[1:]))

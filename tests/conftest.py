@@ -1,0 +1,36 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import faultlab
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not folder.is_dir():
+        pytest.skip("the public recordings and the Kaggle set, in ../shared, are absent")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def small_paper(tmp_path_factory):
+    """100 cases: the ten types at five locations and two resistances."""
+    suite = {
+        "extends": "paper",
+        "faults": {"locations_km": [1, 6, 11, 16, 21], "resistances_ohm": [0.01, 10]},
+    }
+    path = tmp_path_factory.mktemp("data") / "paper.h5"
+    return faultlab.generate(suite, path, jobs=1, progress=False)
+
+
+@pytest.fixture(scope="session")
+def small_field(tmp_path_factory):
+    """200 cases in five operating points."""
+    suite = {"extends": "field", "operating_points": {"repeats": 5}}
+    path = tmp_path_factory.mktemp("data") / "field.h5"
+    return faultlab.generate(suite, path, jobs=1, progress=False)
