@@ -116,7 +116,8 @@ class Windowed(Relay):
     def _windows(self, record: Record, base: Base) -> tuple[NDArray, NDArray]:
         """A view of shape (window, sample, 6), and the last sample of each window."""
         length, step = self._length(record), self.step(record)
-        channels = np.hstack([*base.per_unit(record, "v"), *base.per_unit(record, "i")]).T.copy()
+        (v,), (i,) = base.per_unit(record, "v"), base.per_unit(record, "i")
+        channels = np.array([*v.T, *i.T])
         windows = sliding_window_view(channels, length, axis=1)[:, ::step].transpose(1, 2, 0)
         return windows, np.arange(length - 1, record.samples, step)
 

@@ -9,12 +9,15 @@ from numpy.typing import NDArray
 def sliding_mean(values: NDArray, length: float) -> NDArray:
     """The mean of the last `length` samples along the last axis, with zeros before the first.
 
-    The oldest sample counts by the fraction that is left, so a cycle need not be whole.
+    A cycle need not be whole: the fraction that is left over is interpolated at its own middle.
     """
     whole, fraction = int(length), length % 1
     totals = np.cumsum(values, axis=-1)
     means = totals.copy()
-    means[..., whole:] -= totals[..., :-whole] - fraction * values[..., :-whole]
+    means[..., whole:] -= totals[..., :-whole]
+    if fraction:
+        means[..., whole:] += fraction * (1 + fraction) / 2 * values[..., :-whole]
+        means[..., whole - 1 :] += fraction * (1 - fraction) / 2 * values[..., : 1 - whole or None]
     means *= 1 / length
     return means
 

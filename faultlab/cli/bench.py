@@ -39,6 +39,7 @@ def bench(
         Path | None, Option(metavar="DATA", help="Fit and set thresholds on this data instead.")
     ] = None,
     train_meter: Annotated[str | None, Option(metavar="NAME", help="The meter of --train.")] = None,
+    encoding: Annotated[str, Option(metavar="NAME", help="Of a label table.")] = "utf-8",
     fit: Annotated[bool, Option(help="Call each detector's fit.")] = True,
     seed: Annotated[int, Option(metavar="N", help="For the detectors and the intervals.")] = 0,
     time_limit: Annotated[
@@ -69,6 +70,7 @@ def bench(
         meter=meter,
         train=train,
         train_meter=train_meter,
+        encoding=encoding,
         fit=fit,
         seed=seed,
         time_limit_s=time_limit,

@@ -98,6 +98,7 @@ class Host:
             with self._guard(f"{detector.name}.fit", self.rules.time_limit_s or FIT_LIMIT_S):
                 self._seed()
                 detector.fit(train)
+        detector.fitted = True  # even if it was not: what is kept is what was scored
         fit_s = time.perf_counter() - start
         frozen, refusal = None, ""
         with self._guard(f"Copying {detector.name}", self._load_limit_s()):

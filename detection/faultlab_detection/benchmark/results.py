@@ -19,6 +19,8 @@ from faultlab_detection.keeping import restore
 from faultlab_detection.naming import KEPT_SUFFIX
 from faultlab_detection.report import tables
 
+CASES_FILE = "cases.csv"
+
 
 class Meter:
     """Every detector's results at one meter."""
@@ -103,7 +105,7 @@ class Results(Mapping[str, Any]):
         folder = Path(folder)
         with replacing(folder / "results.json") as draft:
             draft.write_text(json.dumps(self._content, indent=2, allow_nan=False) + "\n")
-        tables.write_csv(folder / "cases.csv", self.cases)
+        tables.write_csv(folder / CASES_FILE, self.cases)
         for meter, at in self.meters.items():
             kept = folder / "fitted" / ("" if at is self._first else _file_name(meter))
             for name, trial in at.trials.items():

@@ -10,18 +10,18 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import h5py
-
 from faultlab_datasets.dataset import Dataset
 from faultlab_datasets.errors import FaultlabError
 from faultlab_datasets.files import PathLike
 from faultlab_datasets.hdf5 import reader
+from faultlab_datasets.recordings.reading import is_dataset
+from faultlab_datasets.recordings.table import open_recordings
 from faultlab_detection import naming
 from faultlab_detection.benchmark import cache as stored
 from faultlab_detection.benchmark.crew import Crew
 from faultlab_detection.benchmark.host import Rules
 from faultlab_detection.benchmark.plan import Plan, labels_of, reported_cases
-from faultlab_detection.benchmark.results import Meter, Results
+from faultlab_detection.benchmark.results import CASES_FILE, Meter, Results
 from faultlab_detection.benchmark.trial import Trial, run_trial, vet
 from faultlab_detection.contract import DetectorError, blaming
 from faultlab_detection.keeping import freeze
@@ -41,6 +41,7 @@ def bench(
     meter: str | Sequence[str] | None = None,
     train: PathLike | Dataset | None = None,
     train_meter: str | None = None,
+    encoding: str = "utf-8",
     fit: bool = True,
     seed: int = 0,
     time_limit_s: float | None = None,
@@ -59,6 +60,7 @@ def bench(
         meter: One or more meters, or "all". Each has its own fit and threshold.
         train: Other data to fit on and to set thresholds on.
         train_meter: Its meter. By default the one of the same name, or else its first.
+        encoding: Of a label table.
         fit: Whether to call `fit`.
         seed: For the global generators of Python, NumPy and PyTorch, and for the intervals.
         time_limit_s: For fitting, and for any one case.
@@ -70,8 +72,8 @@ def bench(
     """
     _check_options(seed, time_limit_s, jobs, output)
     recipes = _recipes(detectors)
-    cases = _open(data)
-    teaching = cases if train is None else _open(train)
+    cases = open_data(data, encoding)
+    teaching = cases if train is None else open_data(train, encoding)
     if split is None:
         split = "test" if teaching.source.fingerprint == cases.source.fingerprint else "all"
     plans = {}
@@ -79,9 +81,8 @@ def bench(
         shared = name if name in teaching.meters else teaching.meter
         reported = reported_cases(cases.at(name), split)
         plans[name] = Plan(reported, teaching.at(train_meter or shared), fit)
-    if output is not None:  # rather now than after the long run
-        Path(output).mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=output).close()
+    if output is not None:
+        _check_output(Path(output), [cases, teaching])
 
     runner = _Runner(Rules(seed, time_limit_s), cache, jobs, scheduler)
     meters = {}
@@ -163,6 +164,21 @@ def _check_options(seed: int, time_limit_s: float | None, jobs: int | None, outp
         raise FaultlabError("The third argument is the output folder. Put detectors in a list.")
 
 
+def _check_output(folder: Path, inputs: list[Dataset]) -> None:
+    """Rather now than after the long run."""
+    table = folder / CASES_FILE
+    for path in (Path(data.source.name) for data in inputs):
+        if table.exists() and path.exists() and table.samefile(path):
+            raise FaultlabError(f"The results would replace {path}. Give -o another folder.")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise FaultlabError(
+            f"Cannot write in {folder} ({error.strerror}). Give -o a folder that can be written."
+        ) from None
+
+
 def _recipes(detectors: Any) -> list[Recipe]:
     if isinstance(detectors, Mapping) and detectors:
         return [replace(naming.recipe(one), name=str(name)) for name, one in detectors.items()]
@@ -179,15 +195,13 @@ def _recipes(detectors: Any) -> list[Recipe]:
     return list(recipes.values())
 
 
-def _open(data: PathLike | Dataset) -> Dataset:
+def open_data(data: PathLike | Dataset, encoding: str = "utf-8") -> Dataset:
+    """A dataset file, or the label table of some recordings."""
     if isinstance(data, Dataset):
         return data
-    if Path(data).suffix.lower() in (".h5", ".hdf5") or h5py.is_hdf5(data):
+    if is_dataset(data):
         return reader.open(data)
-
-    from faultlab_datasets.recordings.table import open_recordings
-
-    return open_recordings(data)
+    return open_recordings(data, encoding=encoding)
 
 
 def _meters(data: Dataset, meter: str | Sequence[str] | None) -> Sequence[str]:

@@ -25,7 +25,15 @@ from faultlab_detection.contract import DetectorError
 from faultlab_detection.origins import users_line
 
 EXIT_GRACE_S = 3.0
-_THREAD_COUNTS = ("OMP", "OPENBLAS", "MKL", "NUMBA")
+
+_DEFAULT_ENVIRONMENT = {
+    # Cores are filled with processes. One thread in each also makes sums repeatable.
+    **{f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")},
+    # Otherwise glibc gives each record's temporary arrays back to the system, and fetching them
+    # again takes as long as the arithmetic.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+}
 
 
 class DetectorTimeout(DetectorError):
@@ -38,8 +46,7 @@ class DetectorCrash(DetectorError):
 
 class Sandbox:
     def __init__(self, folder: Path, import_path: list[str]) -> None:
-        # Cores are filled with processes. One thread in each also makes sums repeatable.
-        environment = {f"{name}_NUM_THREADS": "1" for name in _THREAD_COUNTS} | dict(os.environ)
+        environment = _DEFAULT_ENVIRONMENT | dict(os.environ)
         environment["PYTHONPATH"] = os.pathsep.join(dict.fromkeys([*sys.path, *import_path]))
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", f"{__package__}.worker"],

@@ -121,16 +121,22 @@ def ranked(entries: dict[str, Entry]) -> dict[str, Entry]:
         return median if entry["causal"] and median is not None else np.inf
 
     merit = {
-        name: (not entry["causal"], -round(entry["balanced_accuracy"], 12), latency(entry))
+        name: (
+            not entry["causal"],
+            -round(entry["balanced_accuracy"], 12),
+            latency(entry),
+            -(entry["sample"]["f1"] or 0),
+        )
         for name, entry in entries.items()
         if entry["status"] == "ok"
     }
     ordered = {}
     for name, own in sorted(merit.items(), key=lambda item: item[1]):
-        faster = sum(other[-1] < own[-1] for other in merit.values())
+        median = latency(entries[name])
+        faster = sum(latency(entries[other]) < median for other in merit)
         ordered[name] = entries[name] | {
             "rank": 1 + sum(other < own for other in merit.values()),
-            "latency_rank": 1 + faster if own[-1] < np.inf else None,
+            "latency_rank": 1 + faster if median < np.inf else None,
         }
     return ordered | {name: entry for name, entry in entries.items() if name not in merit}
 

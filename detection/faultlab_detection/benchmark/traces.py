@@ -57,5 +57,8 @@ def _envelope(values: NDArray) -> tuple[NDArray, NDArray]:
     if len(values) <= MAX_POINTS:
         return np.arange(len(values)), values
     edges = np.linspace(0, len(values), MAX_POINTS // 2, endpoint=False).astype(int)
+    lasts = np.r_[edges[1:], len(values)] - 1
     extremes = np.stack([np.fmin.reduceat(values, edges), np.fmax.reduceat(values, edges)], axis=1)
-    return np.repeat(edges, 2), extremes.reshape(-1, values.shape[1])
+    # In the order of the slope, a smooth wave stays smooth and is drawn with few points.
+    extremes = np.where((values[lasts] < values[edges])[:, None], extremes[:, ::-1], extremes)
+    return np.column_stack([edges, lasts]).ravel(), extremes.reshape(-1, values.shape[1])

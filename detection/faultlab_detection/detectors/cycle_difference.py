@@ -32,7 +32,7 @@ class CycleDifference(Relay):
         period = np.full(record.samples, record.samples_per_cycle)
         if self.tracking:
             period = tracked_period(quantities[0], record.samples_per_cycle)
-        channels = np.ascontiguousarray(np.hstack(quantities).T)
+        channels = np.array([phase for phases in quantities for phase in phases.T])
         return np.abs(channels - delayed(channels, period)).max(axis=0)
 
 

@@ -4,12 +4,15 @@ import math
 
 import numpy as np
 import pywt
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from faultlab_datasets.errors import FaultlabError
 from faultlab_datasets.record import Record
 from faultlab_detection.phasors import sliding_mean
 from faultlab_detection.relay import Base, Relay
+
+_BLOCK = 32
 
 
 class WaveletEnergy(Relay):
@@ -35,8 +38,8 @@ class WaveletEnergy(Relay):
 
     def measure(self, record: Record, base: Base) -> NDArray[np.float64]:
         taps = self.detail_filter(record.sample_rate_hz)
-        channels = [phase for phases in base.per_unit(record, "vi") for phase in phases.T]
-        details = np.array([np.convolve(x, taps)[: record.samples] for x in channels])
+        channels = np.array([phase for phases in base.per_unit(record, "vi") for phase in phases.T])
+        details = filtered(channels, taps)
         return sliding_mean(details**2, self._window(record)).max(axis=0)
 
     def detail_filter(self, sample_rate_hz: float) -> NDArray[np.float64]:
@@ -51,6 +54,18 @@ class WaveletEnergy(Relay):
 
     def _window(self, record: Record) -> int:
         return math.ceil(self.window_cycles * record.samples_per_cycle)
+
+
+def filtered(channels: NDArray, taps: NDArray) -> NDArray[np.float64]:
+    """A causal convolution of (channel, sample), a block at a time as one matrix product.
+
+    `np.convolve` is several times slower, and an FFT lets later samples leak in by rounding.
+    """
+    samples, reach = channels.shape[1], len(taps) - 1
+    padded = np.pad(channels, ((0, 0), (reach, -samples % _BLOCK)))
+    blocks = sliding_window_view(padded, reach + _BLOCK, axis=1)[:, ::_BLOCK]
+    shifted_taps = sliding_window_view(np.pad(taps[::-1], _BLOCK - 1), _BLOCK)[:, ::-1]
+    return (blocks.copy() @ shifted_taps.copy()).reshape(len(channels), -1)[:, :samples]
 
 
 DETECTOR = WaveletEnergy

@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
+from faultlab_datasets.drawing import INK, PHASE_COLOURS
 from faultlab_detection.benchmark.traces import Trace
 
 # Okabe and Ito's colours, which colour-blind readers tell apart, less the yellow; then three more.
@@ -31,7 +32,6 @@ _COLOURS = [
     "#8a939e",
 ]
 _DASHES = ("solid", "dashed", "dotted")
-_INK = "#1c2430"
 
 
 class Style(NamedTuple):
@@ -97,7 +97,7 @@ def waveforms(trace: Trace, threshold: float) -> Figure:
     lanes = ((2, trace.values[:, :3], "Voltages", "V"), (1, trace.values[:, 3:6], "Currents", "A"))
     for lane, phases, name, unit in lanes:
         peak = np.nan_to_num(np.abs(phases)).max()
-        for phase, colour in zip(phases.T, _COLOURS, strict=False):
+        for phase, colour in zip(phases.T, PHASE_COLOURS, strict=True):
             axes.plot(trace.time_ms, lane + 0.43 + 0.38 * phase / (peak or 1), colour, lw=0.8)
         size = f"{peak / 1000:.3g} k{unit}" if peak >= 999.5 else f"{peak:.3g} {unit}"
         caption(lane, f"{name}, peak {size}" if peak else f"{name}: none")
@@ -105,7 +105,7 @@ def waveforms(trace: Trace, threshold: float) -> Figure:
     scores = np.r_[trace.values[:, 6], threshold]
     low, high = np.nanmin(scores), np.nanmax(scores)
     heights = 0.05 + 0.76 * (scores - low) / ((high - low) or 1)
-    axes.plot(trace.time_ms, heights[:-1], _INK, lw=0.9)
+    axes.plot(trace.time_ms, heights[:-1], INK, lw=0.9)
     axes.axhline(heights[-1], color="#b3261e", lw=0.9, linestyle="dashed")
     caption(0, f"Score, {low:.3g} to {high:.3g}; threshold {threshold:.3g}")
 

@@ -44,29 +44,27 @@ def _inert(texts: Any) -> Any:
 
 
 def _leaderboard(entries: Mapping[str, Any]) -> str:
-    rows = [_HEADINGS, *(_row(name, entry) for name, entry in entries.items())]
-    widths = [max(len(row[k]) for row in rows if k < len(row)) for k in range(len(_HEADINGS))]
-    lines = [
-        "  ".join(
-            cell.ljust(widths[k]) if k == 1 else cell.rjust(widths[k]) for k, cell in enumerate(row)
-        )
-        for row in rows
-    ]
-    remarks = [
-        _printable(f"{name}: {remark}")
-        for name, entry in entries.items()
-        for remark in (entry["notes"] if entry["status"] == "ok" else [entry["message"]])
-    ]
-    return "\n".join(lines + [""] * bool(remarks) + remarks)
+    finished = {name: entry for name, entry in entries.items() if entry["status"] == "ok"}
+    failed = {name: entry for name, entry in entries.items() if name not in finished}
+    rows = [_HEADINGS, *(_row(name, entry) for name, entry in finished.items())]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    widths[1] = max(widths[1], *map(len, entries))
+
+    def line(cells: tuple[str, ...]) -> str:
+        aligned = (f"{cell:{'<' if k == 1 else '>'}{widths[k]}}" for k, cell in enumerate(cells))
+        return "  ".join(aligned)
+
+    lines = [*map(line, rows)]
+    lines += [line(("", name, f"{e['status']}: {e['message']}")) for name, e in failed.items()]
+    notes = [f"{name}: {note}" for name, entry in finished.items() for note in entry["notes"]]
+    return "\n".join(map(_printable, lines + [""] * bool(notes) + notes))
 
 
 def _row(name: str, entry: Mapping[str, Any]) -> tuple[str, ...]:
-    if entry["status"] != "ok":
-        return "", _printable(name), entry["status"]
     latency_ms = [number(entry["latency_ms"][level], ".2f") for level in ("median", "p95")]
     return (
         str(entry["rank"]),
-        _printable(name),
+        name,
         f"{entry['detected']}/{entry['faults']}",
         percent(entry["false_alarm_rate"]),
         *(latency_ms if entry["causal"] else [f"({text})" for text in latency_ms]),

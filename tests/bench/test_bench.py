@@ -1,0 +1,190 @@
+"""Whole benchmarks, on data whose results are known."""
+
+import itertools
+import threading
+
+import numpy as np
+import pytest
+
+import faultlab
+from bench_data import CLEAR, ONSET, sines, write_dataset
+
+
+def peak(record):
+    return abs(record.i).max(axis=1)
+
+
+class Worked:
+    """It alarms from 4 samples after phase A's current has doubled, and sets its own threshold."""
+
+    lookahead_s = 0.002
+
+    def fit(self, train):
+        assert set(train.labels["split"]) == {"train"}
+        self.threshold = 1.5 * max(peak(record).max() for record in train.healthy())
+
+    def score(self, record):
+        assert not hasattr(record, "labels")
+        scores = np.zeros(record.samples)
+        if peak(record).max() > self.threshold:
+            scores[ONSET + 4 : CLEAR + 10] = 100
+        return scores
+
+    def classify(self, record, onset_sample):
+        return "ag" if onset_sample == ONSET + 4 else "BG"
+
+    def locate(self, record, onset_sample):
+        return 2.5
+
+
+def test_every_figure_of_a_worked_example(data):
+    results = faultlab.bench(data, Worked(), meter="all")
+    entry = results["detectors"]["Worked"]
+    assert entry["threshold"] == pytest.approx(1.5 * 10 * np.sqrt(2), rel=0.01)
+    assert (entry["faults"], entry["detected"]) == (4, 3)
+    assert entry["false_alarm_rate"] == pytest.approx(1 / 6)  # the load step
+    assert entry["latency_ms"] == {"median": 6, "p95": 6, "max": 6}
+    assert {event: (n["cases"], n["alarmed"]) for event, n in entry["by_event"].items()} == {
+        "fault": (3, 3),
+        "high_impedance_fault": (1, 0),
+        "load_step": (1, 1),
+        "none": (1, 0),
+    }
+    hits, false, missed = 3 * 146, 3 * 10 + 156, 3 * 4 + 150
+    assert entry["sample"] == pytest.approx(
+        {
+            "accuracy": 1 - (false + missed) / 2400,
+            "precision": hits / (hits + false),
+            "recall": hits / 600,
+            "specificity": 1 - false / 1800,
+            "f1": 2 * hits / (2 * hits + false + missed),
+        }
+    )
+    assert entry["type_accuracy"] == pytest.approx(2 / 3)
+    assert entry["location_mae_km"] == pytest.approx((1.5 + 0.5 + 0.5) / 3)
+    assert (entry["causal"], entry["latency_rank"]) == (False, None)  # it takes the record's peak
+    assert entry["by_meter"]["far"]["detected"] == 0
+    assert results.fitted("Worked").threshold == entry["threshold"]
+
+
+def test_changed_test_data_moves_no_threshold(data):
+    validation = faultlab.open(data).select(split="validation")
+    faulted = validation.labels["event"].str.endswith("fault")
+    peaks = [
+        peak(r)[: ONSET if f else None].max() for r, f in zip(validation, faulted, strict=True)
+    ]
+    changed = write_dataset("changed.h5", test_gain=7.0)
+    before = faultlab.bench(data, peak).detectors["peak"]
+    after = faultlab.bench(changed, peak, split="all").detectors["peak"]
+    assert before["threshold"] == after["threshold"] == max(peaks)
+    assert after["faults"] == 20
+    assert after["false_alarm_rate"] >= 6 / 30
+
+
+def test_random_scores_score_as_chance_however_they_are_spread():
+    def noise(record):
+        return np.random.rand(record.samples)  # noqa: NPY002 (the generator that bench seeds)
+
+    many = write_dataset("many.h5", cases=1500)
+    one, two = (faultlab.bench(many, noise, split="all", jobs=n, cache=False) for n in (1, 2))
+    entry = one.detectors["noise"]
+    assert entry["balanced_accuracy"] == pytest.approx(0.5, abs=0.02)
+    assert entry["false_alarm_rate"] < 0.03
+    assert entry["sample"]["f1"] < 0.01
+    assert one.cases.drop(columns="seconds").equals(two.cases.drop(columns="seconds"))
+
+
+def test_a_detector_cannot_alter_what_the_next_one_sees(data):
+    def vandal(record):
+        record.i[:] = 0
+        np.abs = None
+        return record.i[:, 0]
+
+    results = faultlab.bench(data, {"first": vandal, "second": lambda r: np.abs(r.i[:, 0])})
+    assert results.detectors["second"]["detected"] == 3
+
+
+def test_a_fitted_detector_that_does_not_pickle_still_runs(data):
+    class Locked:
+        def fit(self, train):
+            self.lock = threading.Lock()
+
+        def score(self, record):
+            return peak(record)
+
+    entry = faultlab.bench(data, Locked).detectors["Locked"]
+    assert entry["detected"] == 3
+    assert "cannot be kept" in entry["notes"][0]
+
+
+def test_what_was_fitted_reaches_every_process(data, save):
+    save("memory.py", "learnt = {}")
+    save(
+        "slow.py",
+        """
+        import os, time
+        import memory
+
+        def fit(train):
+            memory.learnt["gain"] = 3
+
+        def score(record):
+            time.sleep(0.03)
+            return memory.learnt["gain"] * abs(record.i[:, 0])
+
+        def classify(record, onset_sample):
+            return str(os.getpid())
+        """,
+    )
+    results = faultlab.bench(data, "slow.py[threshold=100]", split="all", jobs=2)
+    assert results.cases["detected"].sum() == 15
+    assert results.cases.query("detected")["predicted_type"].nunique() == 2
+
+
+def test_one_case_is_enough_for_a_detector_with_a_threshold():
+    one = write_dataset("one.h5", cases=1)
+    with pytest.raises(faultlab.FaultlabError, match=r"test split of one\.h5 is empty"):
+        faultlab.bench(one, peak)
+    results = faultlab.bench(one, ["overcurrent[threshold=2]", "overcurrent"], "out", split="all")
+    assert results.detectors["overcurrent[threshold=2]"]["detected"] == 1
+    assert "validation split of one.h5 is empty" in results.detectors["overcurrent"]["message"]
+
+
+def test_fitting_on_simulations_and_scoring_recordings(data, save):
+    rows = ["file,fault type,onset_s,clear_s"]
+    for k, (rate_hz, seconds) in enumerate(itertools.product((1600, 5000), (0.3, 0.5))):
+        record = sines(rate_hz, seconds=seconds)
+        record.i[round(0.2 * rate_hz) :, 0] *= 10 if k else 1
+        table = np.column_stack([record.time_s, record.signals])
+        np.savetxt(f"{k}.csv", table, delimiter=",", header="time_s,va,vb,vc,ia,ib,ic", comments="")
+        rows.append(f"{k}.csv,AG,0.2," if k else "0.csv,,,")
+    labels = save("labels.csv", "\n".join(rows))
+
+    entry = faultlab.bench(labels, "overcurrent", "out", train=data).detectors["overcurrent"]
+    assert entry["threshold"] == pytest.approx(2, rel=0.03)  # the simulated load step
+    assert (entry["faults"], entry["detected"], entry["false_alarm_rate"]) == (3, 3, 0)
+    assert 0 < entry["latency_ms"]["max"] < 10
+
+    with pytest.raises(faultlab.FaultlabError, match=r"would replace cases\.csv"):
+        faultlab.bench(save("cases.csv", "\n".join(rows)), "overcurrent", ".", train=data)
+
+    kept = "out/fitted/overcurrent.detector"
+    again = faultlab.bench(labels, kept, split="all").detectors["overcurrent"]
+    assert (again["threshold"], again["detected"]) == (entry["threshold"], 3)
+    (event,) = faultlab.detect("3.csv", detector=kept)
+    assert event.start_s == pytest.approx(0.205, abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"split": "dev"}, "train, validation, test or all"),
+        ({"meter": "nowhere"}, "it has near, far"),
+        ({"time_limit_s": 0}, "--time-limit"),
+        ({"seed": -1}, "--seed"),
+        ({"output": peak}, "in a list"),
+    ],
+)
+def test_a_bad_option_is_refused_at_once(data, options, message):
+    with pytest.raises(faultlab.FaultlabError, match=message):
+        faultlab.bench(data, peak, **options)
