@@ -23,7 +23,8 @@ INK, MUTED, RULE, SHADE = "#1f2933", "#616e7c", "#e4e7eb", "#f0b429"
 DPI = 150
 MAX_POINTS = 20_000
 MAX_PANELS = 6
-MAX_LABELS = 12
+MAX_CYCLES = 120
+"""More than this would merge into a band that hides two of the phases."""
 
 
 class Span(NamedTuple):
@@ -85,14 +86,16 @@ def draw_rows(
     windows_s = _windows_s([(time_s[0], time_s[-1]) for time_s, _ in rows[0].traces])
     lengths_s = np.array([end - start for start, end in windows_s])
     widths = list(np.maximum(lengths_s / lengths_s.sum(), 0.1))
-    has_close_up = bool(spans) and lengths_s.sum() > 10 * cycle_s
+    has_close_up = lengths_s.sum() > 10 * cycle_s and any(
+        time_s[0] <= span.start_s < time_s[-1] for span in spans[:1] for time_s, _ in rows[0].traces
+    )
     if has_close_up:
         windows_s.append((spans[0].start_s - cycle_s, spans[0].start_s + 2 * cycle_s))
         widths.append(0.45)
 
     height = 1.3 + 2.0 * len(rows)
     figure = Picture(figsize=(11, height), dpi=DPI)
-    figure.set_layout_engine("constrained", rect=(0.005, 0, 0.99, 1 - 0.68 / height))
+    figure.set_layout_engine("constrained", wspace=0.05, rect=(0.005, 0, 0.99, 1 - 0.68 / height))
     figure.text(0.012, 1 - 0.3 / height, title, color=INK, size=13, weight="bold", parse_math=False)
     figure.text(0.012, 1 - 0.54 / height, subtitle, color=MUTED, size=10, parse_math=False)
     grid = figure.subplots(
@@ -104,23 +107,27 @@ def draw_rows(
         scale, prefix = (1e-3, "k") if peak >= 2000 and row.unit in ("V", "A") else (1.0, "")
         unit = f" ({prefix}{row.unit})" if row.unit else ""
         row_axes[0].set_ylabel(row.name + unit, color=INK, parse_math=False)
-        for axes, (start_s, end_s), width in zip(row_axes, windows_s, widths, strict=True):
+        for axes, window_s, width in zip(row_axes, windows_s, widths, strict=True):
             for time_s, values in row.traces:
-                first, stop = np.searchsorted(time_s, [start_s, end_s])
+                first, stop = np.searchsorted(time_s, window_s)
+                if stop == 0 or first == len(time_s):
+                    continue
                 shown = slice(max(first - 1, 0), stop + 1)
-                dense = (end_s - start_s) / width > 25 * cycle_s
-                draw_phases(
-                    axes, per_s * time_s[shown], scale * values[shown], 0.8 if dense else 1.3
-                )
-            axes.set_xlim(per_s * start_s, per_s * end_s)
-            axes.xaxis.set_major_locator(
-                MaxNLocator(max(1, round(9 * width)), min_n_ticks=1, steps=[1, 2, 5, 10])
-            )
-            labelled = row is rows[0] and len(spans) <= MAX_LABELS
-            _shade(
-                axes, [span for span in spans if _overlaps(span, start_s, end_s)], per_s, labelled
-            )
-    grid[-1, 0].set_xlabel(f"Time ({time_unit})", color=INK)
+                time, scaled = per_s * time_s[shown], scale * values[shown]
+                cycles = (window_s[1] - window_s[0]) / width / cycle_s  # across a whole figure
+                if cycles > MAX_CYCLES:
+                    _draw_envelopes(axes, time, scaled, per_s * cycle_s)
+                else:
+                    draw_phases(axes, time, scaled, linewidth=0.8 if cycles > 25 else 1.3)
+            axes.set_xlim(per_s * window_s[0], per_s * window_s[1])
+            ticks = MaxNLocator(max(1, round(9 * width)), min_n_ticks=1, steps=[1, 2, 5, 10])
+            axes.xaxis.set_major_locator(ticks)
+            inside = [span for span in spans if _overlaps(span, *window_s)]
+            _shade(axes, inside, per_s)
+            if row is rows[0]:
+                _label(axes, inside, per_s, room_s=0.06 * (window_s[1] - window_s[0]) / width)
+    remark = "; the peaks of each cycle" if lengths_s.sum() > MAX_CYCLES * cycle_s else ""
+    grid[-1, 0].set_xlabel(f"Time ({time_unit}){remark}", color=INK)
     if has_close_up:
         grid[-1, -1].set_xlabel(f"Close-up ({time_unit})", color=INK)
     figure.align_ylabels()
@@ -130,12 +137,8 @@ def draw_rows(
 def draw_phases(axes: Axes, time: NDArray, values: NDArray, linewidth: float = 1.0) -> None:
     """Up to three traces, shape (sample, phase), in the phases' colours, on any axes."""
     if len(time) > MAX_POINTS:  # keep the extremes of each bin, so that no spike is lost
-        starts = np.linspace(0, len(time), MAX_POINTS // 4, endpoint=False).astype(int)
-        extremes = [extreme.reduceat(values, starts) for extreme in (np.minimum, np.maximum)]
-        time, values = (
-            np.repeat(time[starts], 2),
-            np.stack(extremes, 1).reshape(-1, values.shape[1]),
-        )
+        time, lowest, highest = _extremes(time, values, 1)
+        time, values = np.repeat(time, 2), np.hstack([lowest, highest]).reshape(2 * len(time), -1)
     for trace, colour in zip(values.T, PHASE_COLOURS, strict=False):
         axes.plot(time, trace, color=colour, linewidth=linewidth)
     axes.spines[["top", "right", "left"]].set_visible(False)
@@ -157,6 +160,22 @@ def save(figure: Figure, path: PathLike) -> None:
         figure.savefig(draft)
 
 
+def _draw_envelopes(axes: Axes, time: NDArray, values: NDArray, cycle: float) -> None:
+    time, lowest, highest = _extremes(time, values, int(np.searchsorted(time, time[0] + cycle)) + 1)
+    for low, high, colour in zip(lowest.T, highest.T, PHASE_COLOURS, strict=False):
+        axes.fill_between(time, low, high, color=colour, alpha=0.1, linewidth=0)
+    draw_phases(axes, time, lowest, linewidth=1.1)
+    draw_phases(axes, time, highest, linewidth=1.1)
+
+
+def _extremes(time: NDArray, values: NDArray, shortest: int) -> tuple[NDArray, NDArray, NDArray]:
+    """The middle, the lowest and the highest of bins that hold at least `shortest` samples."""
+    bins = int(np.clip(len(time) // shortest, 1, MAX_POINTS // 4))
+    starts = np.linspace(0, len(time), bins, endpoint=False).astype(int)
+    middles = time[starts + len(time) // bins // 2]
+    return middles, np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
+
+
 def _windows_s(spans_s: list[tuple[float, float]]) -> list[tuple[float, float]]:
     """Join neighbours, except across the few gaps that would crowd out the waveforms."""
     shown_s = sum(end - start for start, end in spans_s)
@@ -173,17 +192,24 @@ def _overlaps(span: Span, start_s: float, end_s: float) -> bool:
     return span.start_s <= end_s and (span.end_s or span.start_s) >= start_s
 
 
-def _shade(axes: Axes, spans: Sequence[Span], per_s: float, labelled: bool) -> None:
+def _shade(axes: Axes, spans: Sequence[Span], per_s: float) -> None:
     for span in spans:
         start = per_s * span.start_s
         if span.end_s is None:
             axes.axvline(start, color=INK, linewidth=0.8, linestyle=(0, (3, 2)))
         else:
-            axes.axvspan(start, per_s * span.end_s, color=SHADE, alpha=0.16, linewidth=0, zorder=0)
-        if labelled:
+            axes.axvspan(start, per_s * span.end_s, color=SHADE, alpha=0.2, linewidth=0.8, zorder=0)
+
+
+def _label(axes: Axes, spans: Sequence[Span], per_s: float, room_s: float) -> None:
+    """Name the spans above the axes, leaving out a name that would run into the one before."""
+    free_from_s = -np.inf
+    for span in spans:
+        if span.start_s >= free_from_s:
+            free_from_s = span.start_s + room_s
             axes.annotate(
                 span.label,
-                (max(start, axes.get_xlim()[0]), 1),
+                (max(per_s * span.start_s, axes.get_xlim()[0]), 1),
                 xytext=(0, 3),
                 xycoords=axes.get_xaxis_transform(),
                 textcoords="offset points",

@@ -26,6 +26,7 @@ def shuffled_file(folder, channels):
         "VR VY VB IR IY IB",
         "V_Red V_White V_Blue Red_amps White_amps Blue_amps",
         "F5-VA F6-VB F7-VC F1-IA F2-IB F3-IC",
+        "Vac_a Vac_b Vac_c Iac_a Iac_b Iac_c",
         "VAY VBY VCY IAW IBW ICW",
         "Van Vbn Vcn Ia1 Ib1 Ic1",
         "UL1-E UL2-E UL3-E Bay12_IL1 Bay12_IL2 Bay12_IL3",
@@ -116,7 +117,9 @@ def test_a_wrong_choice_is_explained(bays, wanted, message):
 )
 def test_voltages_between_lines_become_phase_voltages(tmp_path, pairs):
     lines = np.column_stack([STORED[:, x] - STORED[:, y] for x, y in pairs.values()])
-    channels = [channel(name, "V", STEP[0]) for name in pairs] + six_channels()[3:]
+    channels = [
+        channel(name, "V", STEP[0], "ABC"[k]) for k, name in enumerate(pairs)
+    ] + six_channels()[3:]
     stored = np.hstack([lines, STORED[:, 3:]])
     path = comtrade_file(tmp_path, TIME_S, stored=stored, channels=channels, file_type="ASCII")
     assert_true_waves(read(path)[0], steps=1.01)

@@ -169,6 +169,9 @@ def test_time_from_stamps_alone(tmp_path, ticks_a_second, how):
         {"frequency": "49.98"},
         {"frequency": "60"},
         {"rates": [(1000, 60), (1000, 40)]},
+        {"rates": [(1000, 100), (0, 100), (0, 0)]},
+        {"rates": [(1000, 0)]},
+        {"channels": [line.replace("32767", "1.#INF") for line in six_channels()]},
     ],
 )
 def test_the_rate_carries_a_file_whose_other_fields_are_useless(tmp_path, how):
@@ -257,6 +260,29 @@ def test_clipping_at_the_end_of_a_declared_range_is_not_missing(tmp_path):
     channels = [line.replace("-32767", "-32768") for line in six_channels()]
     (record,) = read(comtrade_file(tmp_path, stored=stored, channels=channels))
     assert record.v.min() == pytest.approx(-32768 / 30000 * PEAKS[0])
+
+
+def test_a_marker_within_the_declared_range_is_missing_where_no_wave_leads_to_it(tmp_path):
+    stored = np.rint(waves(TIME_S) / STEP)
+    stored[45, 0] = -32768  # at a positive peak
+    channels = [line.replace("-32767", "-32768") for line in six_channels()]
+    recording = read(comtrade_file(tmp_path, stored=stored, channels=channels))
+    assert [record.samples for record in recording] == [45, 54]
+
+
+def test_a_slow_waveform_is_kept_when_the_currents_have_stopped(tmp_path):
+    time_s = np.r_[np.arange(400) / 4000, 0.1 + np.arange(60) / 600]
+    stored = np.rint(waves(time_s) / STEP)
+    stored[400:, 3:] = 7
+    recording = read(
+        comtrade_file(tmp_path, time_s, stored=stored, rates=[(4000, 400), (600, 460)])
+    )
+    assert layout(recording) == [(400, 0, 4000), (60, 0.1, 600)]
+
+
+def test_stamps_win_over_a_rate_that_the_file_does_not_count(tmp_path):
+    config, data = comtrade_bytes(rates=[(0, 100)])
+    assert_true_waves(read(save(tmp_path, config.replace(b"\n0,100", b"\n1200,100"), data))[0])
 
 
 def test_commas_in_a_name_shift_nothing(tmp_path):

@@ -125,6 +125,18 @@ def test_a_stream_gives_the_events_of_the_file(scope, size, detector, threshold)
     assert live[::2] == [event._replace(end_s=None) for event in live[1::2]]
 
 
+@pytest.mark.parametrize(
+    ("rate_hz", "time_format"), [(3071.234, "%.12g"), (3840, "%.4f"), (1920, "%.3f")]
+)
+def test_a_stream_finds_the_files_rate_in_awkward_times(tmp_path, rate_hz, time_format):
+    time_s = np.arange(6 * rate_hz) / rate_hz
+    text = csv_text(time_s, faulted(time_s), time_format=time_format)
+    (tmp_path / "scope.csv").write_text(text)
+    live = [event._replace(cluster=None) for event in watch(trickle(text, 2000), Level)]
+    assert live[1::2] == detect(tmp_path / "scope.csv", Level)
+    assert [event.start_s for event in live[::2]] == pytest.approx([0.4, 0.9, 3.4], abs=1 / rate_hz)
+
+
 def test_an_event_is_told_while_the_stream_runs():
     source = trickle(TEXT, 500)
     first = next(watch(source, Level))

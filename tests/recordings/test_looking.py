@@ -66,12 +66,13 @@ def test_a_case_is_drawn_with_its_own_samples_and_fault(data):
     assert figure.texts[0].get_text() == "CA fault at km 3, through 100 Ω"
 
 
-def test_a_long_record_keeps_its_spikes():
+@pytest.mark.parametrize("rate_hz", [2e4, 1e6])
+def test_a_long_record_keeps_its_spikes(rate_hz):
     signals = np.zeros((500_000, 6))
     signals[123_457, 1] = 7
-    line = plot(Record.from_signals(signals, 20000.0, 50.0)).axes[0].lines[1]
-    assert line.get_ydata().max() == 7
-    assert len(line.get_ydata()) <= 20_000
+    lines = plot(Record.from_signals(signals, rate_hz, 50.0)).axes[0].lines
+    assert [line.get_ydata().max() for line in lines[-3:]] == [0, 7, 0]
+    assert max(len(line.get_ydata()) for line in lines) <= 20_000
 
 
 @pytest.mark.parametrize(

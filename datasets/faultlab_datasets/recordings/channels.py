@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal
 
 Quantity = Literal["V", "A"]
@@ -36,9 +36,12 @@ _LOOK_ALIKE = re.compile(
 
 def _latin(raw: bytes) -> str:
     """One character for each byte, with a Cyrillic phase letter as the Latin one it resembles."""
-    return _LOOK_ALIKE.sub(lambda found: _LOOK_ALIKES[found[1]].encode(), raw).decode("latin-1")
+    if not raw.isascii():
+        raw = _LOOK_ALIKE.sub(lambda found: _LOOK_ALIKES[found[1]].encode(), raw)
+    return raw.decode("latin-1")
 
 
+@lru_cache(maxsize=256)
 def parse_unit(raw: bytes) -> tuple[Quantity, float] | None:
     """The quantity that a unit measures, and the factor to volts or amperes."""
     found = _UNIT.fullmatch(_NATIVE_UNITS.get(raw) or _latin(raw))
@@ -67,7 +70,7 @@ def quantity_in_name(name: str) -> Quantity | None:
     return "A" if found[1] == "i" else "V"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Channel:
     """Its fields are the file's own bytes; only `name` and `unit` are decoded, for display."""
 

@@ -126,9 +126,7 @@ def _labels(dataset: Dataset, number: int, record: Record, path: Path) -> dict[s
         "case": number,
         "meter": dataset.meter,
     }
-    # A suite's `frequency_hz` is the drawn one, and a label table's the nominal.
     labels = first | {name: value for name, value in own.items() if name not in first}
-    labels = {"actual_" + name if name == "frequency_hz" else name: labels[name] for name in labels}
     labels["frequency_hz"] = record.frequency_hz
     return {
         name: "" if isinstance(value, float) and math.isnan(value) else value

@@ -13,22 +13,30 @@ def measure_frequency_hz(signals: NDArray[np.float64], sample_rate_hz: float) ->
     length = min(len(signals), round(WINDOW_S * sample_rate_hz))
     if sample_rate_hz < 150 or length < max(6, sample_rate_hz / 100):
         return None
-    starts = np.unique(np.linspace(0, len(signals) - length, WINDOWS).astype(int))
-    angle_per_hz = 2 * np.pi * np.arange(length) / sample_rate_hz
+    # 2 kHz is plenty for the fundamental, whatever folds onto the rest.
+    offsets = np.arange(0, length, max(1, int(sample_rate_hz // 2000)))
+    count = min(WINDOWS, -(-len(signals) // length))
+    starts = np.arange(count) * (len(signals) - length) // max(count - 1, 1)
+    angle_per_hz = 2 * np.pi * offsets / sample_rate_hz
     for trio in (signals[:, :3], signals[:, 3:]):
-        windows = np.nan_to_num(np.hstack([trio[start : start + length] for start in starts]))
+        windows = trio[offsets[:, None] + starts].reshape(len(offsets), -1)
+        windows[np.isnan(windows)] = 0
         if not (peak := np.abs(windows).max()):
             continue
         windows = (windows - windows.mean(axis=0)) / peak
-        left = [_unexplained(windows, hz * angle_per_hz) for hz in GRID_FREQUENCIES_HZ]
-        if min(left) < 0.5 * max(left) and min(left) < 0.5 * np.sum(windows**2):
-            return GRID_FREQUENCIES_HZ[int(np.argmin(left))]
+        whole = np.vdot(windows, windows)
+        left = [whole - _explained(windows, hz * angle_per_hz) for hz in GRID_FREQUENCIES_HZ]
+        if min(left) < 0.5 * max(left) and min(left) < 0.5 * whole:
+            return GRID_FREQUENCIES_HZ[left.index(min(left))]
     return None
 
 
-def _unexplained(windows: NDArray[np.float64], angle: NDArray[np.float64]) -> float:
-    basis, _ = np.linalg.qr(np.column_stack([np.cos(angle), np.sin(angle), np.ones(len(angle))]))
-    return float(np.sum((windows - basis @ (basis.T @ windows)) ** 2))
+def _explained(windows: NDArray[np.float64], angle: NDArray[np.float64]) -> float:
+    """The energy of the least-squares sinusoid of each column, summed."""
+    basis = np.array([np.cos(angle), np.sin(angle)])
+    basis -= basis.mean(axis=1, keepdims=True)
+    projections = basis @ windows
+    return float(np.vdot(projections, np.linalg.solve(basis @ basis.T, projections)))
 
 
 def nominal_hz(stated_hz: float) -> float | None:

@@ -2,7 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import product
 from typing import NamedTuple
 
 from faultlab_datasets.recordings.channels import Channel, Quantity
@@ -11,9 +13,9 @@ Trio = tuple[Channel | None, ...]
 
 # A letter means nothing alone (B is the second phase or the blue one): only a whole scheme counts.
 SCHEMES = (
+    ("a", "b", "c"),
     ("red", "white", "blue"),
     ("red", "yellow", "blue"),
-    ("a", "b", "c"),
     ("r", "s", "t"),
     ("r", "y", "b"),
     ("r", "w", "b"),
@@ -49,37 +51,38 @@ class PhaseSet(NamedTuple):
 def find_sets(channels: Sequence[Channel], quantity: Quantity) -> list[PhaseSet]:
     """Whole sets to ground in file order, then sets between lines; failing those, partial ones."""
     free = [channel for channel in channels if channel.quantity == quantity]
-    between_lines = [channel for channel in free if quantity == "V" and line_pair(channel)]
-    trios = _claim(free, [_neighbours_by_field])
-    # Numbers such as the 11, 12, 13 of a second set look like pairs, so fields have gone first.
-    between_lines = [channel for channel in between_lines if channel in free]
-    free = [channel for channel in free if channel not in between_lines]
-    trios += _claim(free, [_scattered_by_field, _by_name, _by_name_without_numbers])
-    trios.sort(key=lambda trio: min(channel.number for channel in trio if channel))
-    sets = [PhaseSet(trio) for trio in trios] + list(line_sets(between_lines))
-    return sets or _partial(free)
+    # A phase field of A on a channel called Vab is a habit of some relays: the name wins.
+    between_lines = list(line_sets(free)) if quantity == "V" else []
+    free = [one for one in free if not any(one in found.channels for found in between_lines)]
+    trios = sorted(_claim(free), key=lambda trio: min(one.number for one in trio if one))
+    return [*map(PhaseSet, trios), *between_lines] or _partial(free)
 
 
-def _claim(
-    free: list[Channel], ways: list[Callable[[list[Channel], Sequence[str]], Iterator[Trio]]]
-) -> list[Trio]:
-    """Take every trio that one of the ways finds out of `free`."""
-    trios = []
+def _claim(free: list[Channel]) -> list[Trio]:
+    """The trios that each way finds among the channels that the surer ways have left."""
+    trios: list[Trio] = []
     taken: set[Channel | None] = set()
-    for way in ways:
-        for scheme in SCHEMES:
-            for trio in way(free, scheme):
-                if len(set(trio)) == 3 and taken.isdisjoint(trio):
-                    trios.append(trio)
-                    taken.update(trio)
-            free[:] = [channel for channel in free if channel not in taken]
+    ways = (_neighbours_by_field, _scattered_by_field, _by_name, _by_name_without_numbers)
+    for way, scheme in product(ways, SCHEMES):
+        if len(free) < 3:
+            break
+        for trio in way(free, scheme):
+            if len(set(trio)) == 3 and taken.isdisjoint(trio):
+                trios.append(trio)
+                taken.update(trio)
+        free = [channel for channel in free if channel not in taken]
     return trios
 
 
 def _field(channel: Channel) -> str:
+    return _phase_in(channel.phase)
+
+
+@lru_cache(maxsize=256)
+def _phase_in(field: str) -> str:
     """`a` from A, AN, A-G or Phase A; `1` from L1, V1 or IL1."""
-    found = re.fullmatch(r"(?:ph(?:ase)? ?|[iuv]?l?(?=[\dabc]))?(\w+?)(?:-?[nge])?", channel.phase)
-    return channel.phase if channel.phase in ("white", "blue") or not found else found[1]
+    found = re.fullmatch(r"(?:ph(?:ase)? ?|[iuv]?l?(?=[\dabc]))?(\w+?)(?:-?[nge])?", field)
+    return field if field in ("white", "blue") or not found else found[1]
 
 
 def _neighbours_by_field(free: list[Channel], scheme: Sequence[str]) -> Iterator[Trio]:
@@ -116,7 +119,7 @@ def _stems(
 ) -> Iterator[tuple[object, int, Channel]]:
     """Every way to read `name` as a stem around one phase of the scheme."""
     for phase, token in enumerate(scheme):
-        for found in re.finditer(token, name):
+        for found in re.finditer(token, name) if token in name else ():
             before, after = name[: found.start()], name[found.end() :]
             if not token.isdigit() or _BEFORE_PHASE_NUMBER.search(before):
                 yield (before, after), phase, channel

@@ -34,7 +34,7 @@ class Recording(Sequence[Record]):
     """The channels that were taken."""
     stretches: Sequence[Stretch]
     rows: NDArray[np.float64]
-    """The taken channels, shape (row of the file, 6), before any cutting or resampling."""
+    """The taken channels, shape (row of the file, 6), of which the Records are views."""
     values: Values
     """Gives every row of one of `channels`, in primary values."""
     notes: Sequence[str] = ()
@@ -53,9 +53,8 @@ class Recording(Sequence[Record]):
         if isinstance(number, slice):
             return [self[k] for k in range(len(self))[number]]
         stretch = self.stretches[number]
-        return Record.from_signals(
-            stretch.take(self.rows), stretch.sample_rate_hz, self.frequency_hz, stretch.start_s
-        )
+        v, i = np.hsplit(stretch.take(self.rows), 2)
+        return Record(v, i, stretch.sample_rate_hz, self.frequency_hz, stretch.start_s)
 
     def __repr__(self) -> str:
         samples = sum(stretch.samples for stretch in self.stretches)

@@ -31,12 +31,11 @@ class Selection(NamedTuple):
 
     def signals(self, values: Values, samples: int) -> NDArray[np.float64]:
         """Shape (sample, 6). A channel that the file lacks is NaN throughout."""
-        signals = np.full((6, samples), np.nan)
+        signals = np.empty((6, samples))
         for row, channel in zip(
             signals, self.voltages.channels + self.currents.channels, strict=True
         ):
-            if channel is not None:
-                row[:] = values(channel)
+            row[:] = np.nan if channel is None else values(channel)
         if (signs := self.voltages.line_signs) is not None:
             lines = signals[:3] * np.array(signs)[:, None]
             if 0 in signs:
@@ -94,9 +93,9 @@ def _live(
 
 def _alternates(values: NDArray[np.float64]) -> bool:
     """True of a wave; false of a magnitude, and of noise, in which neighbours are unrelated."""
-    swing = values - values.mean()
-    power = swing @ swing
-    return bool(power > len(values) * values.mean() ** 2 and swing[1:] @ swing[:-1] > 0.6 * power)
+    steady = values.sum() ** 2 / len(values)
+    swinging = values @ values - steady
+    return bool(swinging > steady and values[1:] @ values[:-1] - steady > 0.6 * swinging)
 
 
 def _most_disturbed(sets: list[PhaseSet], waveform: Values | None, cycle: int) -> PhaseSet:

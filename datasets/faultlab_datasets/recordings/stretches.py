@@ -43,11 +43,12 @@ class Stretch(NamedTuple):
         return Stretch(first, stop, start_s, self.sample_rate_hz)
 
     def take(self, rows: NDArray[np.float64]) -> NDArray[np.float64]:
-        """A copy of this stretch of a (row, channel) array, resampled if its rows are uneven."""
-        values = np.array(rows[self.first : self.stop], order="C")
+        """This stretch of a (row, channel) array: a view, or resampled if its rows are uneven."""
+        values = rows[self.first : self.stop]
         if self.row_times_s is not None:
             from scipy.interpolate import CubicSpline
 
+            values = values.copy()
             whole = np.isfinite(values).all(axis=0)
             even_s = self.start_s + np.arange(self.samples) / self.sample_rate_hz
             if whole.any():
@@ -102,11 +103,12 @@ def _fit(first: int, times_s: NDArray[np.float64], rounding: float) -> Stretch:
     rows = np.arange(len(times_s))
     elapsed_s, centred = times_s - times_s[0], rows - rows.mean()
     rate_hz = float(centred @ centred / (centred @ elapsed_s))
-    allowed_s = max(1.5 * rounding, 0.01 / rate_hz)
-    for digits in range(1, 12):
-        round_hz = float(f"{rate_hz:.{digits}g}")
-        if np.ptp(elapsed_s - rows / round_hz) <= allowed_s:
-            return Stretch(first, first + len(rows), float(times_s[0]), round_hz)
+    misfit_s = np.ptp(elapsed_s - rows / rate_hz)
+    if misfit_s <= max(1.5 * rounding, 0.01 / rate_hz):
+        allowed_s = max(1.2 * misfit_s, 1.1 * rounding, 1e-6 / rate_hz)
+        rounded_hz = (float(f"{rate_hz:.{digits}g}") for digits in range(1, 18))
+        round_hz = next(hz for hz in rounded_hz if np.ptp(elapsed_s - rows / hz) <= allowed_s)
+        return Stretch(first, first + len(rows), float(times_s[0]), round_hz)
     if (np.diff(times_s) <= 0).any():  # too coarse to resample by
         return Stretch(first, first + len(rows), float(times_s[0]), rate_hz)
     return uneven(first, times_s)
@@ -134,9 +136,14 @@ def without(stretches: Sequence[Stretch], missing: NDArray[np.bool_]) -> Iterato
             yield stretch.part(first, stop)
 
 
-def holds_magnitudes(rows: NDArray[np.float64]) -> bool:
-    """Whether (sample, 6) signals keep their sign, as rms values do and waves do not."""
-    trios = [np.nan_to_num(trio) for trio in (rows[:, :3], rows[:, 3:])]
-    return any(
-        np.abs(trio.mean(axis=0)).sum() > 0.9 * np.abs(trio).mean(axis=0).sum() for trio in trios
-    )
+def holds_magnitudes(signals: NDArray[np.float64], stretch: Stretch) -> bool:
+    """Whether a stretch of (row, 6) signals keeps its sign, as rms values do and waves do not.
+
+    The voltages decide, unless they are dead: an offset keeps its sign too.
+    """
+    for trio in np.hsplit(signals, 2):
+        rows = np.nan_to_num(trio[stretch.first : stretch.stop])
+        level = np.abs(rows).mean(axis=0).sum()
+        if level > 0.05 * np.abs(np.nan_to_num(trio[:: len(trio) // 997 + 1])).max():
+            break
+    return bool(np.abs(rows.mean(axis=0)).sum() >= 0.9 * level)

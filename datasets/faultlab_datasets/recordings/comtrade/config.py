@@ -24,7 +24,7 @@ class Scaling(NamedTuple):
     lowest: float
     highest: float
     is_primary: bool
-    """False where the file gives secondary values without a usable ratio."""
+    """False where the values may be secondary, and the file does not tell how to convert them."""
 
 
 class Rate(NamedTuple):
@@ -42,6 +42,8 @@ class Config(NamedTuple):
     frequency_hz: float
     rates: list[Rate]
     """A rate of 0 leaves the time to the stamps."""
+    prefers_stamps: bool
+    """It declares no rates, so any that it gives is only nominal."""
     start: str
     trigger: str
     file_type: str
@@ -93,11 +95,7 @@ class _Lines:
     def number(self, field: bytes, what: str, blank: float | None = None) -> float:
         if not field and blank is not None:
             return blank
-        try:
-            value = float(field)
-        except ValueError:
-            value = math.nan
-        if not math.isfinite(value):
+        if not abs(value := _float(field)) < 1e40:
             raise self.error(what, field)
         return value
 
@@ -133,7 +131,7 @@ def parse_config(data: bytes, encoding: str) -> Config:
     for number in range(status):
         lines.take(f"status channel {number + 1} of {status}", 2)
     frequency_hz = _frequency_hz(lines)
-    rates = _rates(lines)
+    rates, prefers_stamps = _rates(lines)
     start, trigger = text(*lines.take("the start time")), text(*lines.take("the trigger time"))
     what = f"the file type ({', '.join(SAMPLE_TYPES)})"
     file_type = lines.take(what)[0]
@@ -149,6 +147,7 @@ def parse_config(data: bytes, encoding: str) -> Config:
         status_channels=status,
         frequency_hz=frequency_hz,
         rates=rates,
+        prefers_stamps=prefers_stamps,
         start=start,
         trigger=trigger,
         file_type=text(file_type).upper(),
@@ -177,22 +176,26 @@ def _analog_channel(lines: _Lines, number: int, encoding: str) -> tuple[Channel,
     if len(fields) > 13:  # commas in the name
         fields[1:-11] = [b",".join(fields[1:-11])]
     _, name, phase, circuit, unit, *numbers, side = fields + [b""] * (13 - len(fields))
-    lost_a_field = len(fields) in (11, 12) and fields[-1].isalpha()
-    if (
-        lost_a_field
-        or side[:1].upper() not in (b"", b"P", b"S")
-        or re.fullmatch(rb"-?[\d.]{2,}|0", unit)
-    ):
+    has_shifted = len(fields) in (11, 12) and fields[-1].isalpha()
+    if has_shifted or any(re.fullmatch(rb"-?[\d.]{2,}|0", field) for field in (unit, side)):
         raise lines.error(f"{what} in 10 or 13 fields", line)
     gain = lines.number(numbers[0], f"the multiplier of {what}")
-    offset, _, lowest, highest, primary, secondary = (
-        lines.number(field, f"a number for {what}", blank=0.0) for field in numbers[1:]
+    offset, primary, secondary = (
+        lines.number(numbers[k], f"a number for {what}", blank=0.0) for k in (1, 5, 6)
     )
     channel = Channel(number, name, unit, phase, circuit, encoding)
-    is_secondary, has_ratio = side[:1].upper() == b"S", primary > 0 and secondary > 0
-    factor = channel.to_base_unit * (primary / secondary if is_secondary and has_ratio else 1.0)
-    is_primary = has_ratio or not is_secondary
+    side, has_ratio = side[:1].upper(), primary > 0 and secondary > 1e-40
+    factor = channel.to_base_unit * (primary / secondary if side == b"S" and has_ratio else 1.0)
+    is_primary = has_ratio if side == b"S" else side == b"P" or primary == secondary
+    lowest, highest = map(_float, numbers[3:5])
     return channel, Scaling(gain * factor, offset * factor, lowest, highest, is_primary)
+
+
+def _float(field: bytes) -> float:
+    try:
+        return float(field)
+    except ValueError:
+        return math.nan
 
 
 def _lone_number(lines: _Lines, what: str, blank: float) -> float:
@@ -208,7 +211,8 @@ def _frequency_hz(lines: _Lines) -> float:
     return 0.0 if is_empty else _lone_number(lines, "the line frequency", 0.0)
 
 
-def _rates(lines: _Lines) -> list[Rate]:
+def _rates(lines: _Lines) -> tuple[list[Rate], bool]:
+    """The rates, and whether the file declares that it has none."""
     declared = lines.count(lines.take("the number of rates")[0], "the number of rates", MAX_RATES)
     rates = []
     for _ in range(max(declared, 1)):
@@ -217,4 +221,11 @@ def _rates(lines: _Lines) -> list[Rate]:
         if not (rate_hz == 0 or 1e-6 <= rate_hz <= 1e9):
             raise lines.error("a sample rate of 0 to 1 GHz", hz)
         rates.append(Rate(rate_hz, lines.count(last, "the number of samples", MAX_SAMPLES)))
-    return rates
+    # Some recorders fill a table of fixed length with rates that hold no samples.
+    ends = [0, *(rate.last_sample for rate in rates)]
+    used = [
+        rate
+        for rate, end in zip(rates, ends, strict=False)
+        if rate.last_sample and (rate.hz or rate.last_sample > end)
+    ]
+    return used or rates[:1], declared == 0

@@ -1,6 +1,7 @@
 """From a COMTRADE file, or pair of files, to a Recording."""
 
 import re
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +41,7 @@ def read_comtrade(path: Path, options: Options) -> Recording:
     selection = select(
         config.channels,
         options.channels,
-        lambda channel: _rows_of(fast, np.nan_to_num(values(channel))),
+        cache(lambda channel: _rows_of(fast, values(channel))),
         samples_per_cycle=max(1, round(fastest_hz / 50)),
     )
     signals = selection.signals(values, rows)
@@ -108,19 +109,22 @@ def _time_axis(
     rows = len(samples.positions)
     if options.sample_rate_hz:
         return [Stretch(0, rows, 0.0, options.sample_rate_hz)]
-    if all(rate.hz for rate in config.rates):
+    has_stamps = config.prefers_stamps and rows > 1 and np.all(np.diff(samples.ticks()) > 1)
+    if all(rate.hz for rate in config.rates) and not has_stamps:
         return timing.by_rates(config, samples, notes)
     unit_s = config.time_multiplier * 1e-6
     stretches = timing.by_stamps(samples, unit_s)
     if config.in_nanoseconds:  # then the stamps should be, but not every recorder agrees
         signals = select(config.channels, options.channels).signals(values, rows)
-        unit_s = tick_s(samples.ticks, signals, (unit_s / 1000, unit_s))
+        unit_s = tick_s(samples.ticks(), signals, (unit_s / 1000, unit_s))
         stretches = timing.by_stamps(samples, unit_s)
     return stretches
 
 
 def _rows_of(stretches: list[Stretch], values: NDArray[np.float64]) -> NDArray[np.float64]:
-    return np.concatenate([values[stretch.first : stretch.stop] for stretch in stretches])
+    rows = np.concatenate([values[stretch.first : stretch.stop] for stretch in stretches])
+    rows[np.isnan(rows)] = 0
+    return rows
 
 
 def _frequency_hz(
@@ -144,8 +148,8 @@ def _waveforms(
     kept: list[Stretch] = []
     slow: list[Stretch] = []
     for stretch in stretches:
-        is_magnitudes = stretch.sample_rate_hz < 0.5 * fastest_hz and (
-            stretch.sample_rate_hz < 150 or holds_magnitudes(signals[stretch.first : stretch.stop])
+        is_magnitudes = stretch.sample_rate_hz < 0.9 * fastest_hz and (
+            stretch.sample_rate_hz < 150 or holds_magnitudes(signals, stretch)
         )
         (slow if is_magnitudes else kept).append(stretch)
     if slow:
@@ -153,8 +157,10 @@ def _waveforms(
             f"left out {sum(stretch.samples for stretch in slow)} slow samples, from "
             f"{slow[0].start_s:.3f} s on, which hold magnitudes and not waveform"
         )
-    absent = np.isnan(signals)
-    missing = np.asarray(absent[:, ~absent.all(axis=0)].any(axis=1))
+    missing = np.zeros(len(signals), dtype=bool)
+    for absent in np.isnan(signals.T):
+        if not absent.all():
+            missing |= absent
     if any(missing[stretch.first : stretch.stop].any() for stretch in kept):
         notes.append(
             f"{missing.sum()} samples are marked as missing, from row {missing.argmax() + 1} on; "
@@ -170,7 +176,9 @@ def _doubts(config: Config, selection: Selection) -> list[str]:
     doubts = []
     for channel in selection.present:
         if not config.scalings[channel.number - 1].is_primary:
-            doubts.append(f"{channel.name} stays in secondary values: its ratio is not given")
+            doubts.append(
+                f"{channel.name} may be in secondary values: its ratio or side is not given"
+            )
         if channel.unit not in ("V", "A"):
             doubts.append(f"{channel.name} is in {channel.unit!r}, not in volts or amperes")
     if any("\ufffd" in channel.name for channel in selection.present):

@@ -13,15 +13,28 @@ from faultlab_datasets.recordings.comtrade.config import PADDING, SAMPLE_TYPES, 
 NO_STAMP = 0xFFFFFFFF
 _MISSING = {"ASCII": (99999, 999999), "BINARY": (-(2**15),), "BINARY32": (-(2**31),), "FLOAT32": ()}
 _BLANK_FIELD = re.compile(rb",[ \t]*(?=,|$)", re.MULTILINE)
+_Parsed = tuple[NDArray[np.int64], NDArray, NDArray, int]
+"""The fields of `Samples`, and how many rows are declared."""
 
 
 class Samples(NamedTuple):
     positions: NDArray[np.int64]
     """Each row's place among the declared samples, from 0. It skips where rows were lost."""
-    ticks: NDArray[np.float64]
-    """Time stamps since the first row; NaN where there are none."""
+    stamps: NDArray
+    """As in the file."""
     stored: NDArray
     """Shape (row, analog channel), as in the file."""
+
+    def ticks(self) -> NDArray[np.float64]:
+        """The stamps, counted from the first row; NaN where there are none."""
+        if self.stamps.dtype.kind == "f":
+            stamps = np.where(np.abs(self.stamps) < 1e18, self.stamps, np.nan)
+            return stamps - stamps[0]
+        steps = np.diff(self.stamps).astype(np.float64)  # they wrap, and may start below zero
+        steps[steps >= 2**32 - 2**28] -= 2**32
+        ticks = np.concatenate([[0.0], np.cumsum(steps)])
+        ticks[self.stamps == NO_STAMP] = np.nan
+        return ticks
 
 
 def row_type(file_type: str, analog: int, status: int) -> np.dtype:
@@ -38,33 +51,39 @@ def row_type(file_type: str, analog: int, status: int) -> np.dtype:
 def parse_samples(data: bytes, config: Config) -> Samples:
     """The declared rows, or as many whole ones as there are."""
     parse = _parse_text if config.file_type == "ASCII" else _parse_binary
-    return parse(data, config)
+    positions, stamps, stored, declared = parse(data, config)
+    rows = slice(np.searchsorted(positions[: len(stamps)], declared))
+    return Samples(positions[rows], stamps[rows], stored[rows])
 
 
 def primary_values(stored: NDArray, scaling: Scaling, file_type: str) -> NDArray[np.float64]:
     """One channel in primary volts or amperes, with NaN where it is marked as missing."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        values = stored.astype(np.float64)
-        for marker in _MISSING[file_type]:
-            marked = values == marker
-            # Some recorders use the whole range, and clip at the value that others mark with.
-            if marked.any() and not (
-                scaling.lowest <= marker <= scaling.highest
-                and (values[~marked] / marker > 0.8).any()
-            ):
-                values[marked] = np.nan
-        values = values * scaling.gain + scaling.offset
-        values[~(np.abs(values) < 1e30)] = np.nan  # FLOAT32 marks with its largest value
+    stored = np.ascontiguousarray(stored)
+    if stored.dtype.kind == "f":  # FLOAT32 marks with its largest value
+        stored = np.where(np.abs(stored) < 1e30, stored, np.nan)
+    values = stored.astype(np.float64)
+    values *= scaling.gain
+    if scaling.offset:
+        values += scaling.offset
+    for marker in _MISSING[file_type]:
+        marked = stored == marker
+        if not marked.any():
+            continue
+        # Some recorders use the whole range, and clip at the value that others mark with.
+        if scaling.lowest <= marker <= scaling.highest and not marked.all():
+            around = np.interp(np.flatnonzero(marked), np.flatnonzero(~marked), stored[~marked])
+            marked[marked] = ~(around / marker > 0.5)
+        values[marked] = np.nan
     return values
 
 
 def _declared(config: Config, rows: int) -> int:
-    """Some recorders give each rate's own count of samples, not its last sample."""
+    """Some recorders give each rate's own count of samples, not its last sample; some, none."""
     counts = sum(rate.last_sample for rate in config.rates)
-    return counts if counts == rows else config.samples
+    return rows if counts in (rows, 0) else config.samples
 
 
-def _parse_binary(data: bytes, config: Config) -> Samples:
+def _parse_binary(data: bytes, config: Config) -> _Parsed:
     row = row_type(config.file_type, len(config.channels), config.status_channels)
     declared = _declared(config, len(data) // row.itemsize)
     rows = np.frombuffer(data, row, min(declared, len(data) // row.itemsize))
@@ -78,18 +97,8 @@ def _parse_binary(data: bytes, config: Config) -> Samples:
         numbers = np.append(numbers, int.from_bytes(tail, "little"))
     fits = len(data) == declared * row.itemsize
     where = f"it has {len(data):,} bytes for {declared:,} rows of {row.itemsize}"
-    positions = _positions(numbers, fits, len(rows) < declared, where)[: len(rows)]
-
-    # Stamps wrap at 32 bits, and may start below zero.
-    steps = np.diff(rows["stamp"]).astype(np.int64)
-    steps[steps >= 2**32 - 2**28] -= 2**32
-    ticks = np.concatenate([[0.0], np.cumsum(steps, dtype=np.float64)])
-    ticks[rows["stamp"] == NO_STAMP] = np.nan
-    return Samples(
-        positions[positions < declared],
-        ticks[positions < declared],
-        rows["analog"][: np.sum(positions < declared)],
-    )
+    positions = _positions(numbers, fits, len(rows) < declared, where)
+    return positions, rows["stamp"], rows["analog"], declared
 
 
 def _check_row_size(data: bytes, expected: int, config: Config) -> None:
@@ -108,11 +117,11 @@ def _check_row_size(data: bytes, expected: int, config: Config) -> None:
             )
 
 
-def _parse_text(data: bytes, config: Config) -> Samples:
+def _parse_text(data: bytes, config: Config) -> _Parsed:
     analog = len(config.channels)
     fields = 2 + analog + config.status_channels
     lines = data.removeprefix(codecs.BOM_UTF8).rstrip(PADDING).splitlines()
-    lines = [line for line in lines if line.strip(PADDING)]
+    lines = list(filter(bytes.strip, lines))
     if lines and b"\x00" in data[:8]:
         raise FaultlabError("the configuration says ASCII, but the data is not plain text.")
     declared = _declared(config, len(lines))
@@ -129,19 +138,17 @@ def _parse_text(data: bytes, config: Config) -> Samples:
     # A spare comma at the end of the rows is harmless, if they all have it.
     if all(line.count(b",") == fields and line.rstrip().endswith(b",") for line in lines):
         fields += 1
-    for row, line in enumerate(lines, start=1):
-        if line.count(b",") + 1 != fields:
-            raise FaultlabError(
-                f"row {row} of the data has {line.count(b',') + 1} fields, but {analog} analog "
-                f"and {config.status_channels} status channels need {fields}."
-            )
+    counts = np.array([line.count(b",") for line in lines]) + 1
+    if len(wrong := np.flatnonzero(counts != fields)):
+        raise FaultlabError(
+            f"row {wrong[0] + 1} of the data has {counts[wrong[0]]} fields, but {analog} analog "
+            f"and {config.status_channels} status channels need {fields}."
+        )
     table = _numbers(lines, 2 + analog)
     numbers = np.nan_to_num(table[:, 0]).clip(-(2**40), 2**40).astype(np.int64)
     where = f"it has {len(lines):,} rows for {declared:,} samples"
     positions = _positions(numbers, fits, len(lines) < declared, where)
-    table = table[: np.searchsorted(positions, declared)]
-    stamps = np.where(np.abs(table[:, 1]) < 1e18, table[:, 1], np.nan)
-    return Samples(positions[: len(table)], stamps - stamps[0], table[:, 2:])
+    return positions, table[:, 1], table[:, 2:], declared
 
 
 def _numbers(lines: list[bytes], columns: int) -> NDArray[np.float64]:

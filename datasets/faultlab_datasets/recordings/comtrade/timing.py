@@ -15,7 +15,7 @@ TRACKING = 0.02
 
 
 def by_stamps(samples: Samples, tick_s: float) -> list[Stretch]:
-    ticks = samples.ticks
+    ticks = samples.ticks()
     if not np.isfinite(ticks).all():
         row = np.flatnonzero(~np.isfinite(ticks))[0] + 1
         raise FaultlabError(f"it gives no sample rate, and row {row} has no time. Give --rate.")
@@ -29,6 +29,8 @@ def by_stamps(samples: Samples, tick_s: float) -> list[Stretch]:
 
 def by_rates(config: Config, samples: Samples, notes: list[str]) -> list[Stretch]:
     segments = _segments(config, samples)
+    if len(segments) == 1 and _is_steady(samples):
+        return [Stretch(0, len(samples.positions), 0.0, segments[0][1])]
     rate_hz = np.repeat([hz for _, hz in segments], [rows for rows, _ in segments])
     boundary = np.zeros(len(rate_hz), dtype=bool)
     boundary[np.cumsum([rows for rows, _ in segments])[:-1]] = True
@@ -36,7 +38,7 @@ def by_rates(config: Config, samples: Samples, notes: list[str]) -> list[Stretch
     times_s = np.concatenate([[0.0], np.cumsum(skipped / rate_hz[:-1])])
     breaks = {0, len(rate_hz), *(np.flatnonzero(skipped > 1) + 1).tolist(), *_new_rates(segments)}
 
-    stamped_s = _stamped_s(config, samples.ticks, times_s)
+    stamped_s = _stamped_s(config, samples.ticks(), times_s)
     if stamped_s is not None:
         ahead_s = _despiked(stamped_s - times_s)
         jumps_s = np.diff(ahead_s)
@@ -66,9 +68,16 @@ def by_rates(config: Config, samples: Samples, notes: list[str]) -> list[Stretch
     ]
 
 
+def _is_steady(samples: Samples) -> bool:
+    """No row is lost, and every stamp is one step on, give or take its rounding."""
+    steps = np.diff(np.nan_to_num(samples.stamps, posinf=0, neginf=0))
+    is_whole = samples.positions[-1] == len(steps)
+    return bool(is_whole and (not steps.any() or steps.max() - steps.min() <= 0.1 * steps.min()))
+
+
 def _segments(config: Config, samples: Samples) -> list[tuple[int, float]]:
     """How many of the rows were taken at each rate."""
-    ends = np.array([rate.last_sample for rate in config.rates])
+    ends = np.array([rate.last_sample or len(samples.positions) for rate in config.rates])
     if samples.positions[-1] >= ends[-1]:  # each rate has its own count
         ends = np.cumsum(ends)
     if (np.diff(ends) < 0).any():

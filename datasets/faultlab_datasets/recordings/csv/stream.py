@@ -18,8 +18,8 @@ from faultlab_datasets.recordings.stretches import Stretch, from_times, jitter, 
 
 log = logging.getLogger(__name__)
 
-SETTLE_S = 0.1
-"""The rate of a stretch is taken from at least this much of it."""
+SETTLE_S = (0.1, 5.0)
+"""How much of a stretch its rate is taken from: the more, the coarser its times are."""
 MAX_WAITING_ROWS = 1_000_000
 
 
@@ -88,7 +88,9 @@ class _Stream:
         frequency_hz = self._frequency_hz or measure_frequency_hz(
             signals[longest.first : longest.stop], longest.sample_rate_hz
         )
-        is_settled = last.end_s - last.start_s >= SETTLE_S and last.stop == len(signals)
+        rounding_s = jitter(np.diff(head.times)) * origin[1]
+        settle_s = np.clip(5000 * rounding_s, *SETTLE_S)
+        is_settled = last.end_s - last.start_s >= settle_s and last.stop == len(signals)
         if not (is_last or (frequency_hz and is_settled)):
             return
         if not frequency_hz:
@@ -96,7 +98,7 @@ class _Stream:
 
         self._origin, self._frequency_hz = origin, frequency_hz
         self._waiting, self._waiting_rows, self._retry_at_rows = [], 0, 0
-        self._rounding_s = jitter(np.diff(head.times)) * origin[1]
+        self._rounding_s = rounding_s
         self._stretch = Stretch(0, last.samples, last.start_s, last.sample_rate_hz)
         self._last = head.cut(-1)
         for one in stretches:

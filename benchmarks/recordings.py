@@ -1,0 +1,83 @@
+"""Reading, exporting, looking at and searching recordings, beside the `comtrade` package."""
+
+from functools import partial
+from pathlib import Path
+
+import comtrade
+import numpy as np
+
+import faultlab
+from benchmarks.timing import call, command, dataset, show
+from faultlab_datasets.recordings.comtrade.writer import write_comtrade
+from faultlab_datasets.recordings.csv.writer import write_csv
+
+STREAM_S = (60, 600)
+
+
+def run(folder: Path) -> None:
+    paper = dataset(folder, "paper")
+    case = faultlab.open(paper).case(72)
+    for repeats in (1, 5, 50):
+        for file_type in ("BINARY", "ASCII"):
+            _time_reading(_comtrade_file(folder, _repeated(case, repeats), file_type), file_type)
+
+    relay = _comtrade_file(folder, _repeated(case, 5), "BINARY")
+    scope = folder / "scope.csv"
+    write_csv(_repeated(case, 5), scope)
+    show("`faultlab.read`, CSV, 70,000 samples", call(lambda: list(faultlab.read(scope))))
+    show("`faultlab detect`, COMTRADE, 3.5 s at 20 kHz", command("detect", relay))
+    show("`faultlab detect`, CSV, 3.5 s at 20 kHz", command("detect", scope))
+    show("`faultlab.detect`, COMTRADE, 3.5 s at 20 kHz", call(lambda: faultlab.detect(relay)))
+    for seconds in STREAM_S:
+        timing = command("detect", "-", stdin=_stream_file(folder, case, seconds))
+        show(
+            f"`faultlab detect -`, {seconds} s at 20 kHz",
+            timing,
+            f"{seconds / timing.wall_s:.0f} times real time",
+        )
+    (folder / "stream.csv").unlink()
+
+    for name, path in (("`paper`", paper), ("COMTRADE", relay)):
+        show(f"`faultlab info`, {name}", command("info", path))
+        show(f"`faultlab plot`, {name}", command("plot", path, "-o", folder / "plot.png"))
+    for name, cases in (("x.cfg", "0"), ("x.cfg", "0-99"), ("x.csv", "0-99")):
+        timing = command("export", paper, "--case", cases, "-o", folder / "exported" / name)
+        show(f"`faultlab export --case {cases} -o {name}`", timing)
+
+
+def _repeated(case: faultlab.Record, times: int) -> faultlab.Record:
+    """A case of `paper` is a whole number of cycles, so its copies join smoothly."""
+    return case._replace(v=np.tile(case.v, (times, 1)), i=np.tile(case.i, (times, 1)))
+
+
+def _comtrade_file(folder: Path, record: faultlab.Record, file_type: str) -> Path:
+    path = folder / "relay.cfg"
+    data = path.with_suffix(".dat")
+    write_comtrade(record, path, data, station="", trigger_s=0, revision=1999, file_type=file_type)
+    return path
+
+
+def _time_reading(path: Path, file_type: str) -> None:
+    what = f"{file_type} COMTRADE, {faultlab.read(path)[0].samples:,} samples"
+    default, arrays = (
+        call(partial(comtrade.load, str(path), use_numpy_arrays=arrays)).wall_s
+        for arrays in (False, True)
+    )
+    ours = call(lambda: list(faultlab.read(path)))
+    remark = (
+        f"`comtrade` takes {default / ours.wall_s:.1f} times as long, "
+        f"or {arrays / ours.wall_s:.1f} with `use_numpy_arrays`"
+    )
+    show(f"`faultlab.read`, {what}", ours, remark)
+
+
+def _stream_file(folder: Path, case: faultlab.Record, seconds: int) -> Path:
+    """The case again and again: a fault every 0.7 s."""
+    rows = [",".join(f"{value:.6g}" for value in row) for row in case.signals.tolist()]
+    with (folder / "stream.csv").open("w") as file:
+        file.write("time_s,va,vb,vc,ia,ib,ic\n")
+        file.writelines(
+            f"{k / case.sample_rate_hz:.5f},{rows[k % len(rows)]}\n"
+            for k in range(round(seconds * case.sample_rate_hz))
+        )
+    return folder / "stream.csv"
