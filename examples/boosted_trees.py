@@ -9,8 +9,10 @@ from faultlab.detection import Windowed
 def harmonics(windows):
     """The mean and harmonics 1 to 5 of every channel and of the residual current."""
     residual = windows[:, :, 3:].sum(axis=2, keepdims=True)
-    spectra = np.fft.rfft(np.concatenate([windows, residual], axis=2), axis=1, norm="forward")
-    return abs(spectra[:, :6])
+    samples = windows.shape[1]
+    dft = np.exp(-2j * np.pi * np.outer(range(6), range(samples)) / samples) / samples
+    channels = np.concatenate([windows, residual], axis=2)
+    return np.hypot(dft.real @ channels, dft.imag @ channels)
 
 
 DETECTOR = Windowed(HistGradientBoostingClassifier(max_iter=50), harmonics, window_cycles=1)

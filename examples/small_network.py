@@ -1,7 +1,7 @@
 """A PyTorch model trained from the dataset: faultlab bench data/field.h5 examples/small_network.py
 
-A causal convolutional network says, eight times a cycle, whether a fault is on. It needs
-`pip install ".[torch]"`. `faultlab bench` seeds NumPy and PyTorch, so a run can be repeated.
+A causal convolutional network says, eight times a cycle, whether a fault has just begun. It needs
+`pip install ".[torch]"`. `faultlab bench` seeds PyTorch, so a run can be repeated.
 """
 
 import numpy as np

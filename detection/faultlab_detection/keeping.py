@@ -10,7 +10,7 @@ import cloudpickle
 
 from faultlab_datasets.files import PathLike, replacing
 from faultlab_detection.contract import Detector, DetectorError, blaming
-from faultlab_detection.origins import is_users, make_importable, module_file
+from faultlab_detection.origins import FOLDERS, is_users, make_importable, module_file
 
 _HEADER = b"faultlab detector, format 1\n"
 
@@ -24,23 +24,22 @@ def keep(detector: Detector, path: PathLike) -> None:
 
 
 def freeze(detector: Any) -> bytes:
-    """Pickle a detector together with the user's own code, so that later edits cannot alter it."""
-    model = detector.model if isinstance(detector, Detector) else detector
-    home = model if isinstance(model, ModuleType) else sys.modules.get(_module_name(model))
-    file = _users_file(home)
-    folder = Path(file).parent if file else None
+    """Pickle a detector together with the user's own code, so that later edits cannot alter it.
+
+    Its neighbours go with it, since `fit` may have left state in any of them.
+    """
+    folders = sorted({*FOLDERS, *_home(detector)})
     registered = cloudpickle.list_registry_pickle_by_value()
-    # Its neighbours go with it, since `fit` may have left state in any of them.
     modules = [
         module
         for name, module in list(sys.modules.items())
-        if folder and (file := _users_file(module)) and _is_neighbour(name, Path(file), folder)
-        if name == module.__name__ and name not in registered
+        if (file := _users_file(module)) and name == module.__name__ and name not in registered
+        if any(_is_imported_from(folder, name, file) for folder in folders)
     ]
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
     try:
-        return _HEADER + pickle.dumps((folder and str(folder), cloudpickle.dumps(detector), None))
+        return _HEADER + pickle.dumps(([*map(str, folders)], cloudpickle.dumps(detector), None))
     finally:
         for module in modules:
             cloudpickle.unregister_pickle_by_value(module)
@@ -49,9 +48,9 @@ def freeze(detector: Any) -> bytes:
 def restore(kept: bytes) -> Any:
     if not kept.startswith(_HEADER):
         raise DetectorError("That file is not a detector kept by `faultlab bench`.")
-    folder, pickled, threshold = pickle.loads(kept.removeprefix(_HEADER))
-    if folder:
-        make_importable(Path(folder))  # for what it imports from there while it runs
+    folders, pickled, threshold = pickle.loads(kept.removeprefix(_HEADER))
+    for folder in folders:  # for what it imports from there while it runs
+        make_importable(Path(folder))
     detector = pickle.loads(pickled)
     if threshold is not None:
         detector.threshold = threshold
@@ -60,21 +59,24 @@ def restore(kept: bytes) -> Any:
 
 def with_threshold(kept: bytes, threshold: float) -> bytes:
     """Set a frozen `Detector`'s threshold without running any of its code."""
-    folder, pickled, _ = pickle.loads(kept.removeprefix(_HEADER))
-    return _HEADER + pickle.dumps((folder, pickled, threshold))
+    folders, pickled, _ = pickle.loads(kept.removeprefix(_HEADER))
+    return _HEADER + pickle.dumps((folders, pickled, threshold))
 
 
-def _is_neighbour(name: str, file: Path, folder: Path) -> bool:
-    """Whether a module is in the folder, or in a package that is imported from there."""
+def _home(detector: Any) -> list[Path]:
+    """The folder of the user's module that defines it, if there is one."""
+    model = detector.model if isinstance(detector, Detector) else detector
+    if not isinstance(model, ModuleType):
+        model = sys.modules.get(getattr(model, "__module__", ""))
+    return [file.parent] if (file := _users_file(model)) else []
+
+
+def _is_imported_from(folder: Path, name: str, file: Path) -> bool:
     package = name.partition(".")[0]
     below = file.is_relative_to(folder / package) and package != "faultlab"
-    return file.parent == folder or below
+    return below or file.parent == folder or package == FOLDERS.get(folder)
 
 
-def _module_name(model: Any) -> str:
-    return getattr(model, "__module__", None) or type(model).__module__
-
-
-def _users_file(module: Any) -> str | None:
+def _users_file(module: Any) -> Path | None:
     file = module_file(module)
-    return file if file and is_users(file) else None
+    return Path(file) if file and is_users(file) else None

@@ -1,7 +1,6 @@
 """Making a detector from a name or an object."""
 
 import functools
-import hashlib
 import importlib
 import inspect
 import sys
@@ -71,12 +70,9 @@ def _import(made: Recipe) -> Any:
 
 def _run_file(path: Path) -> ModuleType:
     """Run a file under a name that hides no library, where it can import its neighbours."""
-    make_importable(path.parent)
-    package = ModuleType(f"_detectors_{hashlib.sha256(bytes(path.parent)).hexdigest()[:12]}")
-    package.__path__ = [str(path.parent)]
-    sys.modules.setdefault(package.__name__, package)
-    module = ModuleType(f"{package.__name__}.{path.stem.replace('.', '_')}")
-    module.__file__, module.__package__ = str(path), package.__name__
+    package = make_importable(path.parent)
+    module = ModuleType(f"{package}.{path.stem.replace('.', '_')}")
+    module.__file__, module.__package__ = str(path), package
     sys.modules[module.__name__] = module
     exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
     return module

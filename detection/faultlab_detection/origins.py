@@ -1,5 +1,6 @@
 """Telling a user's own code from the libraries around it."""
 
+import hashlib
 import inspect
 import os
 import sys
@@ -13,6 +14,8 @@ from typing import Any
 import faultlab_datasets
 
 PACKAGES = (Path(__file__).parent, Path(faultlab_datasets.__file__).parent)
+FOLDERS: dict[Path, str] = {}
+"""Those that detectors were loaded from, each with the name of its package."""
 
 _OURS = tuple(f"{folder}{os.sep}" for folder in PACKAGES)
 _PYTHON = f"{sysconfig.get_path('stdlib')}{os.sep}"
@@ -36,10 +39,17 @@ def module_file(module: object) -> str | None:
     return file if isinstance(file, str) and Path(file).is_absolute() else None
 
 
-def make_importable(folder: Path) -> None:
-    """Let a user's code import its neighbours, as a script can."""
+def make_importable(folder: Path) -> str:
+    """Let a user's code import its neighbours, as a script can, or relatively, as a module can.
+
+    Returns the name of the package that stands for the folder.
+    """
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))
+    package = ModuleType(f"_detectors_{hashlib.sha256(bytes(folder)).hexdigest()[:12]}")
+    package.__path__ = [str(folder)]
+    sys.modules.setdefault(package.__name__, package)
+    return FOLDERS.setdefault(folder, package.__name__)
 
 
 def users_line(frames: Iterable[tuple[str, int | None]]) -> str:

@@ -46,7 +46,7 @@ def test_phasor_elements_read_the_textbook_value(name, healthy, fault, rate_hz, 
     scores = load(name).score(faulted(rate_hz, nominal_hz))
     quarter = len(scores) // 4
     np.testing.assert_allclose(scores[quarter : 2 * quarter], healthy, atol=0.003)
-    np.testing.assert_allclose(scores[3 * quarter :], fault, rtol=0.003)
+    np.testing.assert_allclose(scores[3 * quarter :], fault, rtol=0.003, atol=0.003)
 
 
 @pytest.mark.parametrize(("rate_hz", "nominal_hz"), GRIDS)

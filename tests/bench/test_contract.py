@@ -138,19 +138,21 @@ def test_a_detector_cannot_alter_the_callers_record():
     assert record.i.any()
 
 
-def test_a_kept_detector_needs_none_of_its_files(save):
-    save("own/learnt_here.py", "state = {}")
+@pytest.mark.parametrize(
+    "source",
+    [
+        "fit = remember; score = recall",
+        "class Mine:\n    fit, score = staticmethod(remember), staticmethod(recall)",
+        "import types; DETECTOR = types.SimpleNamespace(fit=remember, score=lambda r: recall(r))",
+    ],
+)
+def test_a_kept_detector_needs_none_of_its_files(save, source):
+    save("own/parts/learnt.py", "state = {}")
     save(
         "own/mine.py",
-        """
-        import learnt_here
-
-        def fit(train):
-            learnt_here.state["level"] = train
-
-        def score(record):
-            return [learnt_here.state["level"]] * record.samples
-        """,
+        "from .parts import learnt\n"
+        "def remember(train): learnt.state['level'] = train\n"
+        "def recall(record): return [learnt.state['level']] * record.samples\n" + source,
     )
     detector = load("own/mine.py[threshold=3]")
     detector.fit(42)

@@ -75,7 +75,9 @@ def test_an_estimator_streams_at_another_rate(data):
 def test_the_examples_find_faults(name, data):
     if name == "small_network":
         pytest.importorskip("torch")
-    entry = faultlab.bench(data, EXAMPLES / f"{name}.py", jobs=1).detectors[name]
+    results = faultlab.bench(data, EXAMPLES / f"{name}.py")
+    entry = results.detectors[name]
     assert (entry["status"], entry["causal"]) == ("ok", True)
     assert entry["by_event"]["fault"]["alarmed"] == 3
     assert entry["sample"]["specificity"] > 0.8
+    assert results.fitted(name).score(faultlab.open(data)[4]).max() > entry["threshold"]

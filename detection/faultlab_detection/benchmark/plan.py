@@ -10,6 +10,16 @@ from faultlab_datasets.labels import FAULT_EVENTS, SPLITS
 from faultlab_detection.benchmark.scoring import Truth
 from faultlab_detection.contract import DetectorError
 
+_LABELS = (
+    "file",
+    "split",
+    "event",
+    "fault_type",
+    "location_km",
+    "resistance_ohm",
+    "onset_sample",
+    "clear_sample",
+)
 _OPTIONAL_LABELS = {"fault_type": "", "location_km": float("nan"), "resistance_ohm": float("nan")}
 
 
@@ -47,9 +57,9 @@ def reported_cases(data: Dataset, split: str) -> Dataset:
 
 
 def labels_of(data: Dataset) -> pd.DataFrame:
-    """The labels, with the columns that recordings may lack."""
+    """The labels that results carry, with the columns that recordings may lack."""
     lacking = {name: none for name, none in _OPTIONAL_LABELS.items() if name not in data.labels}
-    return data.labels.assign(**lacking)
+    return data.labels.assign(**lacking).filter(_LABELS)
 
 
 def truths(data: Dataset) -> list[Truth]:

@@ -84,7 +84,7 @@ class Results(Mapping[str, Any]):
         parts = []
         for meter, at in self.meters.items():
             for name, entry in at.entries.items():
-                rows = at.cases.get(name, at.labels.rename_axis("case").reset_index())
+                rows = at.cases.get(name, at.labels.reset_index(names="case"))
                 head = {"detector": name, "meter": meter, "status": entry["status"]}
                 rows = rows.assign(**head, message=entry.get("message", "")).convert_dtypes()
                 parts.append(rows[[*head, *rows.columns.drop(list(head))]])

@@ -42,8 +42,7 @@ def failure(error: DetectorError) -> Entry:
 
 def join(labels: pd.DataFrame, trial: Trial) -> pd.DataFrame:
     """Each case's labels beside what the detector made of it."""
-    labels = labels.rename_axis("case").drop(columns=["case", *trial.cases], errors="ignore")
-    cases = labels.reset_index().join(trial.cases)
+    cases = labels.reset_index(names="case").join(trial.cases)
     return cases.assign(predicted_type=cases["predicted_type"].map(spelled))
 
 

@@ -75,5 +75,5 @@ def _describe(case: pd.Series) -> str:
     if pd.notna(case["location_km"]):
         parts.append(f"km {case['location_km']:.3g}")
     if pd.notna(case["resistance_ohm"]):
-        parts.append(f"{case['resistance_ohm']:.4g} Ω")
+        parts.append(f"{case['resistance_ohm']:.4g}\N{NO-BREAK SPACE}Ω")
     return f"Case {case['case']}: {', '.join(filter(None, parts))}"
