@@ -54,6 +54,7 @@ FORMS = {
     "old mac": CLEAN.replace("\n", "\r"),
     "text column": each_row(lambda cells: ['"a, b"', *cells, "ok"]),
     "pandas index": "".join(f"{k or ''},{line}\n" for k, line in enumerate(CLEAN.splitlines())),
+    "plus signs": re.sub(r"(?<=,)(?=\d)", "+", CLEAN),
     "minus signs": re.sub(r"(?<=,)-", "−", CLEAN),
     "long names": CLEAN.replace(
         HEADER,
@@ -84,6 +85,14 @@ def test_every_form_gives_the_same_record(tmp_path, form):
     assert_true_waves(record, steps=1e-3)
 
 
+def test_numbers_are_read_exactly(tmp_path):
+    random = np.random.default_rng(0)
+    signals = random.standard_normal((500, 6)) * 10.0 ** random.integers(-20, 20, (500, 6))
+    rows = [",".join(map(repr, row)) for row in signals.tolist()]
+    path = saved(tmp_path, "\n".join(["va,vb,vc,ia,ib,ic", *rows]))
+    np.testing.assert_array_equal(read(path, sample_rate_hz=1000)[0].signals, signals)
+
+
 def test_another_encoding_is_asked_for_and_then_read(tmp_path):
     path = saved(tmp_path, CLEAN, "utf-16")
     with pytest.raises(FaultlabError, match="--encoding utf-16"):
@@ -107,7 +116,9 @@ def test_without_a_header_the_columns_are_asked_for(tmp_path):
 
 
 @pytest.mark.parametrize(("row", "column"), [(2, 0), (2, 2), (3, 6), (300, 0), (401, 2)])
-@pytest.mark.parametrize("cell", ["", "n/a", "NaN", "inf", "#DIV/0!", "1.2.3", "1e999"])
+@pytest.mark.parametrize(
+    "cell", ["", "n/a", "NaN", "inf", "#DIV/0!", "1.2.3", "1e999", "true", "null", "[1]"]
+)
 def test_a_bad_sample_is_reported_with_its_row(tmp_path, row, column, cell):
     lines = [line.split(",") for line in CLEAN.splitlines()]
     lines[row - 1][column] = cell

@@ -79,6 +79,18 @@ def test_a_selection_opens_again_with_the_same_labels(data, tmp_path, name):
     np.testing.assert_allclose(after[5].signals, before[5].signals, atol=0.03)
 
 
+def test_simulated_cases_of_every_event_keep_their_labels(small_field, tmp_path):
+    dataset = faultlab.open(small_field, "pv")
+    dataset = dataset[(~dataset.labels["event"].duplicated()).to_numpy()]
+    faultlab.export(dataset, tmp_path / "x.cfg")
+    again = faultlab.open_recordings(tmp_path / "x.labels.csv").labels
+    columns = ["event", "fault_type", "location_km", "onset_sample", "clear_sample", "split"]
+    assert len(again) == 8
+    pd.testing.assert_frame_equal(
+        again[columns], dataset.labels[columns].set_axis(again.index), check_dtype=False
+    )
+
+
 def test_the_command_selects_by_label(data, tmp_path):
     where = [
         "--where",

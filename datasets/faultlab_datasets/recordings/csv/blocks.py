@@ -3,11 +3,13 @@
 import io
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic_core import from_json
 
 from faultlab_datasets.errors import FaultlabError
 from faultlab_datasets.recordings.channels import Channel
@@ -35,6 +37,28 @@ class Block(NamedTuple):
 
 def joined(blocks: list[Block]) -> Block:
     return Block(*map(np.concatenate, zip(*blocks, strict=True)))
+
+
+def _numbers(lines: str, separator: str, width: int, columns: list[int]) -> NDArray | None:
+    """Some columns of lines that all have `width` cells, if they hold plain numbers."""
+    # Pydantic's JSON parser reads numbers as exactly as NumPy does, and much faster. It is kept
+    # from everything else that JSON has: text, lists, true, false and null.
+    foreign = '"[{ul' if separator == "," else '"[{ul,'
+    if lines.isascii() and not any(mark in lines for mark in foreign):
+        with suppress(ValueError, OverflowError):
+            cells = from_json("[" + lines.replace(separator, ",").replace("\n", ",") + "]")
+            return np.array(cells, dtype=np.float64).reshape(-1, width)[:, columns]
+    with suppress(ValueError):
+        delimiter = None if separator == " " else separator
+        return np.loadtxt(
+            lines.split("\n"),
+            delimiter=delimiter,
+            usecols=columns,
+            comments=None,
+            quotechar='"',
+            ndmin=2,
+        )
+    return None
 
 
 class WaveformTable:
@@ -84,7 +108,7 @@ class WaveformTable:
             first += len(lines)
 
     def _parse_plain(self, lines: list[str]) -> tuple[NDArray, NDArray] | None:
-        """Whole rows of plain numbers, at NumPy's speed; None if anything needs a closer look."""
+        """Whole rows of plain numbers, in one call; None if anything needs a closer look."""
         layout, separator = self.layout, self.layout.separator
         rows = np.arange(len(lines))
         if "" in lines:
@@ -96,20 +120,15 @@ class WaveformTable:
             widths = {line.count(separator) + 1 for line in lines}
         if widths != {layout.width}:
             return None
+        joined_lines = "\n".join(lines)
         if layout.decimal_mark == ",":  # swapped, so that a point that groups thousands fails
-            lines = "\n".join(lines).translate(str.maketrans(",.", ".,")).split("\n")
-        try:
-            table = np.loadtxt(
-                lines,
-                delimiter=None if separator == " " else separator,
-                usecols=list(self._columns),
-                comments=None,
-                quotechar='"',
-                ndmin=2,
-            )
-        except ValueError:
+            if separator == ",":
+                return None
+            joined_lines = joined_lines.translate(str.maketrans(",.", ".,"))
+        table = _numbers(joined_lines, separator, layout.width, list(self._columns))
+        if table is None or len(table) != len(rows) or not np.isfinite(table).all():
             return None
-        return (rows, table) if len(table) == len(rows) and np.isfinite(table).all() else None
+        return rows, table
 
     def _parse_cells(self, lines: list[str], first: int) -> tuple[NDArray, NDArray]:
         layout = self.layout
