@@ -16,7 +16,8 @@ from faultlab_detection.contract import Detector
 
 ENTRY_POINT_GROUP = "faultlab.detectors"
 KEPT_SUFFIX = ".detector"
-_EXTRAS = {"autoencoder": "torch"}
+_KINDS: dict[str, Literal["file", "kept"]] = {".py": "file", KEPT_SUFFIX: "kept"}
+_EXTRAS = {"autoencoder": "torch", "autoencoder-ac": "torch"}
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,11 @@ def recipe(detector: Any) -> Recipe:
     if found := re.fullmatch(r"(.+):([\w.]+)", text):
         target, member = found.groups()
     path = Path(target).expanduser()
-    if path.suffix in (".py", KEPT_SUFFIX):
+    if kind := _KINDS.get(path.suffix.lower()):
         if not path.is_file():
             raise FaultlabError(f"{target}: no such detector file.")
         name, file = (member or path.stem) + listed, str(path.resolve())
-        return Recipe(name, "file" if path.suffix == ".py" else "kept", file, member, parameters)
+        return Recipe(name, kind, file, member, parameters)
     if member:
         return Recipe(member + listed, "module", target, member, parameters)
     return _by_name(text, listed, parameters)

@@ -31,6 +31,7 @@ FUNCTION = "def score(record, gain=1.0):\n    return 0 * record.time_s + gain\n"
     ("text", "name", "value"),
     [
         ("plain.py", "plain", 1),
+        ("LOUD.PY", "LOUD", 1),
         ("plain.py[gain=3]", "plain[gain=3]", 3),
         ("a folder/my-class.v2.py", "my-class.v2", 1),
         ("a folder/my-class.v2.py:Gain[gain=-2.5]", "Gain[gain=-2.5]", -2.5),
@@ -41,6 +42,7 @@ FUNCTION = "def score(record, gain=1.0):\n    return 0 * record.time_s + gain\n"
 )
 def test_every_way_of_naming(save, text, name, value):
     save("plain.py", FUNCTION)
+    save("LOUD.PY", FUNCTION)
     save("a folder/my-class.v2.py", GAIN)
     save("installed/their_package/module.py", GAIN)
     save("installed/theirs-1.dist-info/METADATA", "Name: theirs\nVersion: 1\n")
@@ -207,3 +209,15 @@ def by_fft(record):
 )
 def test_reading_ahead_is_caught(score, lookahead, causal):
     assert causality(score, sines(), lookahead, onset=150).causal is causal
+
+
+@pytest.mark.parametrize("lookahead", [0, 3])
+def test_a_long_record_is_tried_in_part(lookahead):
+    lengths = []
+
+    def score(record):
+        lengths.append(record.samples)
+        return ahead(3)(record)
+
+    assert causality(score, sines(seconds=500), lookahead, 499_000).causal is (lookahead == 3)
+    assert sum(lengths) < 500_000

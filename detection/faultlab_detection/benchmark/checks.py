@@ -1,5 +1,6 @@
 """The checks that every detector passes, built-in or not."""
 
+import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +13,8 @@ from faultlab_detection.loading import load
 
 ROUNDING = 1e-6
 """A score may move by this share of the scores' range: single precision, or an FFT, does that."""
+PROBED_SAMPLES = 40_000
+"""Of a much longer record only so much is tried, since a trial scores it six times."""
 
 _GAINS = (5.0, 0.05)  # a surge and a collapse, so that a detector of either is stirred
 
@@ -43,6 +46,13 @@ def causality(
     score: Callable[[Record], NDArray], record: Record, lookahead: float, onset: int = -1
 ) -> Causality:
     """Alter a record past some instants, and see whether scores move that were already due."""
+    length = PROBED_SAMPLES + 4 * int(lookahead)
+    if record.samples > 2 * length:
+        start = min(max(onset - length // 2, 0), record.samples - length)
+        with contextlib.suppress(DetectorError):  # it may need records of their full length
+            excerpt = record.cut(start, start + length)
+            if np.ptp(score(excerpt)[: length // 2]):  # flat scores may be a longer warm-up
+                record, onset = excerpt, onset - start
     scores = score(record)
     rounding = ROUNDING * np.ptp(scores) + 1e-12 * np.abs(scores).max()
     jitter = np.abs(score(record) - scores).max()

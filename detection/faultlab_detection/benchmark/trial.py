@@ -56,13 +56,15 @@ def run_trial(name: str, crew: Crew, plan: Plan) -> Trial:
     elif fits:
         crew.stay_in_one_process()
 
-    threshold, seconds = profile.threshold, profile.fit_s
+    threshold, seconds, case_s = profile.threshold, profile.fit_s, None
     if threshold is None:  # before any reported case is read, so that none can have a say in it
         validation = plan.need("validation", f"to set the threshold of {name}")
-        outcomes = _judge(name, crew, validation, math.inf, _check(crew, validation))
+        case_s = _check(crew, validation)
+        outcomes = _judge(name, crew, validation, math.inf, case_s)
         threshold, seconds = _threshold(name, outcomes), seconds + outcomes["seconds"].sum()
 
-    case_s = _check(crew, plan.reported)
+    if case_s is None or plan.reported.source is not plan.teaching.source:
+        case_s = _check(crew, plan.reported)
     cases = _judge(name, crew, plan.reported, threshold, case_s)
 
     # Last, so that altered records cannot disturb a detector that remembers.

@@ -69,4 +69,7 @@ def _listen(incoming: IO[bytes], requests: queue.SimpleQueue[bytes | None]) -> N
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except BrokenPipeError:  # the benchmark, or the cluster's worker, has gone
+        kill_group(os.getpid())
