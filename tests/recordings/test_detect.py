@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from faultlab import FaultlabError, detect
+from faultlab import FaultlabError, detect, read
 from faultlab.cli import app
+from faultlab_datasets.recordings.csv.stream import read_stream
+from faultlab_datasets.recordings.options import Options
 from faultlab_detection.detecting.live import watch
 from faultlab_detection.keeping import keep
 from faultlab_detection.loading import load
@@ -135,6 +137,34 @@ def test_a_stream_finds_the_files_rate_in_awkward_times(tmp_path, rate_hz, time_
     live = [event._replace(cluster=None) for event in watch(trickle(text, 2000), Level)]
     assert live[1::2] == detect(tmp_path / "scope.csv", Level)
     assert [event.start_s for event in live[::2]] == pytest.approx([0.4, 0.9, 3.4], abs=1 / rate_hz)
+
+
+def test_slow_magnitudes_are_scored_in_neither_a_file_nor_a_stream(tmp_path):
+    time_s = np.r_[np.arange(1400) / RATE_HZ, 0.7 + np.arange(300) / 50]
+    signals = faulted(time_s)
+    signals[1400:] = 5000
+    (tmp_path / "scope.csv").write_text(text := csv_text(time_s, signals))
+    assert [event[:3] for event in detect(tmp_path / "scope.csv", Level)] == EXPECTED[:1]
+    assert [event[:3] for event in watch(trickle(text, 1000), Level)][1::2] == EXPECTED[:1]
+
+
+@pytest.mark.parametrize("size", [40, 700, 10**6])
+def test_a_stream_is_cut_into_the_files_stretches(tmp_path, size):
+    time_s = np.r_[np.arange(900) / 4000, 0.225 + np.arange(300) / 1000, 2 + np.arange(500) / 2000]
+    (tmp_path / "scope.csv").write_text(text := csv_text(time_s, waves(time_s)))
+    stretches = []
+    for record, starts_stretch in read_stream(trickle(text, size), Options()):
+        stretches += [[]] if starts_stretch else []
+        stretches[-1].append(np.column_stack([record.time_s, record.signals]))
+    for chunks, whole in zip(stretches, read(tmp_path / "scope.csv"), strict=True):
+        np.testing.assert_allclose(
+            np.vstack(chunks), np.column_stack([whole.time_s, whole.signals])
+        )
+
+
+def test_a_stream_that_ends_within_the_warm_up_says_so():
+    with pytest.raises(FaultlabError, match=r"needs more than 40 ms.* 30 ms"):
+        list(watch(trickle(csv_text(TIME_S[:60], waves(TIME_S[:60])), 4096), Level))
 
 
 def test_an_event_is_told_while_the_stream_runs():

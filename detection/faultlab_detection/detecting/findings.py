@@ -11,6 +11,8 @@ from faultlab_detection.loading import load
 DEFAULT_DETECTOR = "reference"
 CYCLES_BEFORE, CYCLES_AFTER = 5, 3
 """How much around an event's start `classify` and `locate` are given."""
+SLOWEST = 8
+"""Samples a cycle. A slower stretch is skipped if there are faster ones."""
 
 
 class Finding(NamedTuple):
@@ -37,6 +39,15 @@ def prepare(detector: Any, threshold: float | None) -> tuple[Detector, float]:
             f"`faultlab bench` keeps as fitted/{loaded.name}.detector."
         )
     return loaded, level
+
+
+def too_short(detector: Detector, record: Record, samples: int) -> FaultlabError:
+    """For a signal whose longest stretch ends within the detector's warm-up."""
+    per_ms = record.sample_rate_hz / 1e3
+    return FaultlabError(
+        f"{detector.name} needs more than {detector.timing(record).warmup / per_ms:.4g} ms of "
+        f"unbroken waveform, and there are {samples / per_ms:.4g} ms."
+    )
 
 
 def describe(detector: Detector, excerpt: Record, onset_sample: int, start_s: float) -> Finding:

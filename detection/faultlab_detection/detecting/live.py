@@ -8,6 +8,7 @@ from faultlab_datasets.record import Record
 from faultlab_datasets.recordings.csv.stream import read_stream
 from faultlab_datasets.recordings.options import Options
 from faultlab_datasets.recordings.reading import naming
+from faultlab_detection.clustering.features import SHAPE_RESOLUTION
 from faultlab_detection.contract import Detector
 from faultlab_detection.detecting import findings
 from faultlab_detection.detecting.findings import DEFAULT_DETECTOR, Finding
@@ -29,23 +30,32 @@ def watch(
     """
     loaded, level = findings.prepare(detector, threshold)
     options = Options(**reading)
-    stretch = None
+    clusters = OnlineMixture(SHAPE_RESOLUTION)  # only these outlast a gap
+    stretch, longest, has_fast = None, None, False
     with naming("the stream"):
         for record, starts_stretch in read_stream(source, options):
-            if stretch is not None and starts_stretch:
-                yield from stretch.finish()
-            if stretch is None or starts_stretch:
-                stretch = _Stretch(loaded, level, record, stretch.clusters if stretch else None)
-            yield from stretch.push(record)
+            if starts_stretch:
+                if stretch is not None:
+                    yield from stretch.finish()
+                is_fast = record.samples_per_cycle >= findings.SLOWEST
+                has_fast |= is_fast
+                stretch = _Stretch(loaded, level, record, clusters) if is_fast == has_fast else None
+            if stretch is not None:
+                yield from stretch.push(record)
+                longest = (
+                    stretch if longest is None or stretch.samples > longest.samples else longest
+                )
+        if longest is not None and longest.samples <= loaded.timing(longest.first).warmup:
+            raise findings.too_short(loaded, longest.first, longest.samples)
         if stretch is not None:
             yield from stretch.finish()
 
 
 class _Stretch:
-    """Watches one unbroken stretch. Only the clusters outlast a gap."""
+    """Watches one unbroken stretch."""
 
     def __init__(
-        self, detector: Detector, level: float, first: Record, clusters: OnlineMixture | None
+        self, detector: Detector, level: float, first: Record, clusters: OnlineMixture
     ) -> None:
         self._monitor = Monitor(
             detector,
@@ -56,11 +66,12 @@ class _Stretch:
             cycles_before=findings.CYCLES_BEFORE,
             cycles_after=findings.CYCLES_AFTER,
         )
-        self.clusters = self._monitor.clusters
+        self.first, self.samples = first, 0
         self._start_s, self._rate_hz = first.start_s, first.sample_rate_hz
         self._latest = Finding(0.0, None)
 
     def push(self, chunk: Record) -> Iterator[Finding]:
+        self.samples += chunk.samples
         return map(self._finding, self._monitor.push(chunk))
 
     def finish(self) -> Iterator[Finding]:

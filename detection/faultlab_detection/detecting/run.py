@@ -18,9 +18,6 @@ from faultlab_detection.detecting.findings import DEFAULT_DETECTOR, Finding
 
 log = logging.getLogger(__name__)
 
-SLOWEST = 8
-"""Samples a cycle. A slower stretch is skipped if the file has faster ones."""
-
 
 def detect(
     recording: PathLike | Recording | Record,
@@ -67,15 +64,11 @@ def _check(recording: Recording) -> None:
 
 
 def _search(records: list[Record], detector: Detector, level: float) -> list[Finding]:
-    fast = [record for record in records if record.samples_per_cycle >= SLOWEST] or records
+    fast = [record for record in records if record.samples_per_cycle >= findings.SLOWEST] or records
     long = [record for record in fast if record.samples > detector.timing(record).warmup]
     if not long:
         record = max(fast, key=lambda record: record.samples)
-        per_ms = record.sample_rate_hz / 1e3
-        raise FaultlabError(
-            f"{detector.name} needs more than {detector.timing(record).warmup / per_ms:.4g} ms of "
-            f"unbroken waveform, and there are {record.samples / per_ms:.4g} ms."
-        )
+        raise findings.too_short(detector, record, record.samples)
     if short := len(records) - len(long):
         log.warning("%d of %d stretches are too short or too slow to score.", short, len(records))
     return [finding for record in long for finding in _events(record, detector, level)]

@@ -46,7 +46,7 @@ class _Stream:
         self._frequency_hz = options.frequency_hz
         self._origin: tuple[float, float] | None = None  # the first time, and its unit in seconds
         self._waiting: list[Block] = []
-        self._waiting_rows, self._retry_at_rows = 0, 0
+        self._retry_at_rows = 0
         self._stretch: Stretch | None = None  # its `stop` counts the samples so far
         self._last: Block | None = None
         self._rounding_s = 0.0
@@ -54,24 +54,23 @@ class _Stream:
 
     def push(self, block: Block | None) -> Iterator[Chunk]:
         """Take the next block, or None at the end."""
-        if block is not None and self._stretch is not None:
-            fitting = self._fitting(block, self._stretch)
-            if fitting:
-                yield Chunk(self._continue(block.cut(0, fitting), self._stretch), False)
-            if fitting == len(block.rows):
-                return
-            block, self._stretch = block.cut(fitting), None
         if block is not None:
             self._waiting.append(block)
-            self._waiting_rows += len(block.rows)
-        is_last = block is None or self._waiting_rows > MAX_WAITING_ROWS
-        lone_last_row = self._waiting_rows == 1 and self._last is not None
-        if (
-            self._waiting
-            and not lone_last_row
-            and (is_last or self._waiting_rows >= self._retry_at_rows)
-        ):
-            yield from self._start(joined(self._waiting), is_last)
+        if self._stretch is not None and self._waiting:
+            rows = joined(self._waiting)
+            count, is_over = self._fitting(rows, self._stretch, has_ended=block is None)
+            if count:
+                yield Chunk(self._continue(rows.cut(0, count), self._stretch), False)
+            self._waiting = [rows.cut(count)]
+            if not is_over:
+                return
+            self._stretch = None
+        waiting = sum(len(one.rows) for one in self._waiting)
+        is_last = block is None or waiting > MAX_WAITING_ROWS
+        is_stray = waiting < 2 and self._last is not None
+        if waiting and not is_stray and (is_last or waiting >= self._retry_at_rows):
+            self._waiting = [joined(self._waiting)]
+            yield from self._start(self._waiting[0], is_last)
 
     def _start(self, head: Block, is_last: bool) -> Iterator[Chunk]:
         self._retry_at_rows = round(1.2 * len(head.rows))
@@ -97,7 +96,7 @@ class _Stream:
             raise FaultlabError("its waves show neither 50 nor 60 Hz. Give --frequency.")
 
         self._origin, self._frequency_hz = origin, frequency_hz
-        self._waiting, self._waiting_rows, self._retry_at_rows = [], 0, 0
+        self._waiting, self._retry_at_rows = [], 0
         self._rounding_s = rounding_s
         self._stretch = Stretch(0, last.samples, last.start_s, last.sample_rate_hz)
         self._last = head.cut(-1)
@@ -107,18 +106,25 @@ class _Stream:
             )
             yield Chunk(record, True)
 
-    def _fitting(self, block: Block, stretch: Stretch) -> int:
-        """How many of the block's rows carry on the stretch."""
+    def _fitting(self, rows: Block, stretch: Stretch, has_ended: bool) -> tuple[int, bool]:
+        """How many rows surely carry on the stretch, and whether it is over after them."""
         if self._given_rate_hz or self._last is None or self._origin is None:
-            return len(block.rows)
-        both = joined([self._last, block])
-        step_s = 1 / stretch.sample_rate_hz
-        errors_s = np.abs(np.diff(both.times) * self._origin[1] - step_s)
-        breaks = np.flatnonzero(errors_s > step_tolerance(step_s, self._rounding_s))
-        if not len(breaks):
-            return len(block.rows)
-        check_times(both.cut(breaks[0], breaks[0] + 2))
-        return int(breaks[0])
+            return len(rows.rows), False
+        both = joined([self._last, rows])
+        step_s, steps_s = 1 / stretch.sample_rate_hz, np.diff(both.times) * self._origin[1]
+        fits = np.abs(steps_s - step_s) <= step_tolerance(step_s, self._rounding_s)
+        count = len(fits) if fits.all() else int(fits.argmin())
+        if count < len(fits):
+            check_times(both.cut(count, count + 2))
+        # As in a file, the row at a change to a slower rate belongs to that rate, and the row
+        # before a gap stays. It takes two more rows to tell which.
+        after_s = steps_s[count : count + 2]
+        if len(after_s) < 2:
+            return (count, True) if has_ended else (max(count - 1, 0), False)
+        slows = after_s[0] > step_s and np.ptp(after_s) <= step_tolerance(
+            after_s.min(), self._rounding_s
+        )
+        return max(count - int(slows), 0), True
 
     def _continue(self, block: Block, stretch: Stretch) -> Record:
         assert self._frequency_hz and self._origin
