@@ -71,12 +71,14 @@ class Model:
 
         return window_errors(self.weights, signal, self.window)
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: PathLike, kind: str) -> None:
+        """`kind` names the detector, so that another cannot take the file for its own."""
+        fields = {name: getattr(self, name) for name in _FIELDS}
         with replacing(path) as draft, draft.open("wb") as file:
-            np.savez(file, *self.weights, **{name: getattr(self, name) for name in _FIELDS})
+            np.savez(file, *self.weights, kind=kind, **fields)
 
     @classmethod
-    def load(cls, path: PathLike) -> "Model":
+    def load(cls, path: PathLike, kind: str) -> "Model":
         """Read what `save` wrote: an `.npz` of numbers. Nothing in it is unpickled."""
         if not Path(path).is_file():
             raise FaultlabError(f"{path}: no such model file.")
@@ -86,6 +88,8 @@ class Model:
                 if sum(member.file_size for member in archive.infolist()) > MAX_FILE_BYTES:
                     raise ValueError("it is too large")
             with np.load(path, allow_pickle=False) as file:
+                if file["kind"] != kind:
+                    raise ValueError(f"it was trained as {str(file['kind'])!r}")
                 weights = [file[f"arr_{k}"].astype(np.float32) for k in range(len(shapes))]
                 window, rate_hz, mean_a, deviation_a, level = (file[name] for name in _FIELDS)
             if [
@@ -94,10 +98,18 @@ class Model:
                 raise ValueError("its arrays have other shapes")
             return cls(weights, int(window), float(rate_hz), mean_a, deviation_a, float(level))
         except (zipfile.BadZipFile, KeyError, ValueError, TypeError, MemoryError) as error:
-            raise FaultlabError(f"{path} is not a saved autoencoder: {error}") from None
+            raise FaultlabError(f"{path} is not a saved {kind}: {error}") from None
 
 
 def whole_cycles(record: Record) -> Record:
     """Part of a cycle would bias the mean. A record of less than one is left as it is."""
     cycles = int(record.samples / record.samples_per_cycle)
     return record.cut(0, round(cycles * record.samples_per_cycle) or None)
+
+
+def sample_errors(errors: NDArray, window: int) -> NDArray:
+    """(phase, window) → (phase, sample): the least error of the windows that hold each sample."""
+    from scipy.ndimage import minimum_filter1d
+
+    padded = np.pad(errors, ((0, 0), (0, window - 1)), constant_values=np.inf)
+    return minimum_filter1d(padded, window, mode="nearest", origin=(window - 1) // 2)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from numbers import Integral
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +13,11 @@ from faultlab_datasets.errors import FaultlabError
 from faultlab_datasets.files import PathLike
 from faultlab_datasets.record import Record
 from faultlab_detection.autoencoding.layers import WINDOW_MULTIPLE
-from faultlab_detection.autoencoding.model import Model
+from faultlab_detection.autoencoding.model import Model, sample_errors
+from faultlab_detection.online.scoring import Stream
 
-WINDOW_S = 0.016
-"""The paper's cycle of 320 samples at 20 kHz."""
+WINDOW_S = 0.008
+"""160 samples at 20 kHz, about half a cycle. The paper gives no length."""
 TRAINING_SAMPLES = 1_000_000
 RATE_TOLERANCE = 0.02
 
@@ -25,8 +27,10 @@ class Autoencoder:
 
     So it alarms if, on some phase, every such window is rebuilt worse than any training window.
     It trains on healthy phase A current, for `steps` batches. `window` is in samples; the default
-    is 16 ms. `model` is the path of a file from `save`, and takes the place of training.
+    is 8 ms. `model` is the path of a file from `save`, and takes the place of training.
     """
+
+    kind = "autoencoder"
 
     def __init__(
         self,
@@ -40,21 +44,21 @@ class Autoencoder:
                 raise FaultlabError(f"{name} is {value!r}; give a whole number from {least}.")
         self.window, self.steps, self.seed = window, steps, seed
         self._pretrained = model is not None
-        self._model = None if model is None else Model.load(model)
+        self._model = None if model is None else Model.load(model, self.kind)
 
     @classmethod
-    def load(cls, path: PathLike) -> "Autoencoder":
+    def load(cls, path: PathLike) -> Self:
         return cls(model=path)
 
     def save(self, path: PathLike) -> None:
-        self.model.save(path)
+        self.model.save(path, self.kind)
 
     @property
     def model(self) -> Model:
         if self._model is None:
             raise FaultlabError(
                 "The autoencoder has not been trained. Use the one that `faultlab bench` keeps, "
-                "or name a saved one: autoencoder[model=FILE]."
+                f"or name a saved one: {self.kind}[model=FILE]."
             )
         return self._model
 
@@ -83,7 +87,7 @@ class Autoencoder:
             raise FaultlabError(f"Training needs healthy samples at one rate, and found {found}.")
         self._model = Model.train(healthy, self._window(rates_hz[0]), self.steps, self.seed)
 
-    def stream(self, sample_rate_hz: float, frequency_hz: float) -> "WindowStream":
+    def stream(self, sample_rate_hz: float, frequency_hz: float) -> Stream:
         if not math.isclose(sample_rate_hz, self.model.sample_rate_hz, rel_tol=RATE_TOLERANCE):
             raise FaultlabError(
                 f"The autoencoder was trained at {self.model.sample_rate_hz:g} Hz and this record "
@@ -106,29 +110,24 @@ class WindowStream:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._currents_a = np.empty((0, 3))
-        self._errors = self._no_windows = np.full((3, model.window - 1), np.inf)
+        self._errors = np.empty((3, 0))
 
     def push(self, chunk: Record) -> NDArray[np.float64]:
         currents_a = np.vstack([self._currents_a, chunk.i])
-        errors = self._model.errors(currents_a)
-        self._currents_a = currents_a[errors.shape[1] :].copy()
-        return self._scores(errors)
+        known = self._errors.shape[1]
+        errors = np.hstack([self._errors, self._model.errors(currents_a)])
+        self._currents_a = currents_a[errors.shape[1] - known :].copy()
+        self._errors = errors[:, 1 - self._model.window :].copy()
+        # A sample is final once the window that starts with it is known.
+        return sample_errors(errors, self._model.window)[:, known : errors.shape[1]].max(axis=0)
 
     def finish(self) -> NDArray[np.float64]:
-        if np.isinf(self._errors[0, -1]):
+        if not (known := self._errors.shape[1]):
             raise FaultlabError(
                 f"The record has {len(self._currents_a)} samples, fewer than the autoencoder's "
                 f"window of {self._model.window}."
             )
-        return self._scores(self._no_windows)
-
-    def _scores(self, errors: NDArray) -> NDArray[np.float64]:
-        from scipy.ndimage import minimum_filter1d
-
-        window, new = self._model.window, errors.shape[1]
-        errors = np.hstack([self._errors, errors])
-        self._errors = errors[:, new:].copy()
-        return minimum_filter1d(errors, window, origin=-(window // 2))[:, :new].max(axis=0)
+        return sample_errors(self._errors, self._model.window)[:, known:].max(axis=0)
 
 
 DETECTOR = Autoencoder

@@ -64,17 +64,15 @@ class OnlineMixture:
         self.clusters: list[Cluster] = []
         self._numbers = count(1)
 
-    def start(self, points: Array, groups: NDArray) -> None:
-        """Begin with the groups that a batch method has found."""
-        self.clusters = [
-            Cluster.of(next(self._numbers), points[groups == group]) for group in np.unique(groups)
-        ]
+    def start(self, points: Array, groups: NDArray) -> NDArray:
+        """Begin with the groups that a batch method has found; give each point's cluster."""
+        found, which = np.unique(groups, return_inverse=True)
+        self.clusters = [Cluster.of(next(self._numbers), points[groups == one]) for one in found]
+        return np.array([cluster.number for cluster in self.clusters])[which]
 
     def add(self, point: ArrayLike) -> int:
         """Learn from one point, and give the number of its cluster."""
         point = np.array(point, dtype=np.float64)
-        if not np.isfinite(point).all():
-            raise FaultlabError(f"A point to cluster must be finite, and this one is {point}.")
         distances, log_densities = self._fit_of(point)
         if not (distances <= NEW_BEYOND).any():
             self._admit(Cluster.of(next(self._numbers), point[None]))
@@ -94,6 +92,10 @@ class OnlineMixture:
         """The likeliest cluster of a point, without learning from it."""
         return self.clusters[self._fit_of(point)[1].argmax()].number
 
+    def is_strange(self, point: Array) -> bool:
+        """Whether a point would start a cluster of its own."""
+        return not (self._fit_of(point)[0] <= NEW_BEYOND).any()
+
     def separation(self, first: Cluster, second: Cluster) -> float:
         """|μ1 − μ2| / (σ1 + σ2), along Fisher's direction."""
         step, spreads = second.mean - first.mean, (self._spread(first), self._spread(second))
@@ -106,6 +108,9 @@ class OnlineMixture:
 
     def _fit_of(self, point: Array) -> tuple[Array, Array]:
         """The E step: for each cluster, the Mahalanobis distance and log(weight × density)."""
+        size = len(self.clusters[0].mean) if self.clusters else point.size
+        if point.shape != (size,) or not np.isfinite(point).all():
+            raise FaultlabError(f"A point to cluster takes {size} finite numbers, not {point}.")
         if not self.clusters:
             return np.empty(0), np.empty(0)
         spreads = np.array([self._spread(cluster) for cluster in self.clusters])
