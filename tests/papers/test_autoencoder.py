@@ -7,6 +7,7 @@ from faultlab import FaultlabError, Record
 from faultlab_detection.autoencoding.layers import LAYERS
 from faultlab_detection.autoencoding.sliding import BLOCK_WINDOWS, window_errors
 from faultlab_detection.detectors.autoencoder import Autoencoder
+from faultlab_detection.detectors.autoencoder_ac import AutoencoderAc, without_offset
 from faultlab_detection.loading import load
 from sags import chunks, sags
 
@@ -25,7 +26,7 @@ def train(**parameters):
 
 @pytest.fixture(scope="module")
 def trained():
-    return train(steps=100)
+    return train(window=64, steps=100)
 
 
 def test_the_network_has_the_stated_size():
@@ -64,6 +65,30 @@ def test_chunks_give_the_batch_scores(trained):
     stream = trained.stream(4000, 50)
     scores = [*map(stream.push, chunks(RECORD, (1, 0, 30, 500))), stream.finish()]
     np.testing.assert_array_equal(np.concatenate(scores), trained.score(RECORD))
+
+
+@pytest.mark.parametrize(("rate", "nominal"), [(20000, 60), (4000, 50), (1050, 50)])
+def test_the_offset_filter_leaves_the_wave_and_takes_a_ramp(rate, nominal):
+    wave = sags([], 1000, rate, nominal)
+    filtered = without_offset(wave._replace(i=wave.i + np.linspace(90, 0, 1000)[:, None]))
+    half = (1000 - filtered.samples) // 2
+    np.testing.assert_allclose(filtered.i, wave.i[half:-half], atol=0.01)
+
+
+def test_the_variant_ignores_an_offset_and_streams(tmp_path):
+    variant = AutoencoderAc(window=64, steps=100)
+    variant.fit_healthy([HEALTHY])
+    record = RECORD._replace(i=RECORD.i + 50)
+    scores = variant.score(record)
+    assert (scores[920:1280] > variant.threshold).all()
+    assert (scores[:850] <= variant.threshold).all()
+    stream = variant.stream(4000, 50)
+    pushed = [*map(stream.push, chunks(record, (1, 0, 30, 500))), stream.finish()]
+    np.testing.assert_allclose(np.concatenate(pushed), scores, atol=1e-6)
+
+    variant.save(tmp_path / "model.npz")
+    with pytest.raises(FaultlabError, match="trained as 'autoencoder-ac'"):
+        Autoencoder.load(tmp_path / "model.npz")
 
 
 def test_the_seed_alone_decides_the_training():

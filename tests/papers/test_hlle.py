@@ -3,6 +3,7 @@ import pytest
 from scipy.stats import mannwhitneyu
 from sklearn.manifold import locally_linear_embedding
 
+import faultlab
 from faultlab import FaultlabError, Record
 from faultlab_detection.alarms import alarms, events
 from faultlab_detection.loading import load
@@ -56,6 +57,16 @@ def test_embeddings_match_scikit_learn_on_noisy_waves_and_clouds(neighbours):
     clouds = np.random.default_rng(neighbours).normal(size=(400, 6))
     segments = np.vstack([waves, clouds]).reshape(-1, 20, 6)
     assert compare_with_scikit_learn(segments, neighbours) >= 20
+
+
+def test_embeddings_match_scikit_learn_on_simulated_faults(small_paper):
+    # A healthy segment, the first two of the fault, one inside it and one at its clearing.
+    segments = [
+        record.signals.reshape(-1, 20, 6)[[7, 160, 161, 200, 261]]
+        for record in faultlab.open(small_paper)[::3]
+    ]
+    segments = np.concatenate(segments)
+    assert compare_with_scikit_learn(segments) > 0.7 * len(segments)
 
 
 def test_donoho_and_grimes_estimator_matches_its_definition():
@@ -136,6 +147,11 @@ def test_short_and_incomplete_records_get_a_message(name):
     record = sags([], 2000)
     with pytest.raises(FaultlabError, match="three voltages"):
         load(name).score(record._replace(v=record.v * np.nan))
+
+
+def test_a_record_in_which_no_fault_could_stand_out_is_refused():
+    with pytest.raises(FaultlabError, match="40 or more samples a cycle"):
+        load("hlle-distance").score(sags([], 2000, rate=1000, noise=0.01))
 
 
 @pytest.mark.parametrize("setting", ["neighbours=20", "neighbours=9.5", "alpha=2", "estimator=x"])

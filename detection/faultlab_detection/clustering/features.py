@@ -18,6 +18,10 @@ SHAPE_RESOLUTION = 0.08
 FORTESCUE = np.exp(2j * np.pi / 3 * np.outer(range(3), range(3))) / 3
 
 
+class TooShort(FaultlabError):
+    """The record does not hold enough around the onset."""
+
+
 def segment_means(record: Record, onset_sample: int) -> NDArray[np.float64]:
     """The published seven: the means of the channels and of the embedding over the onset's segment.
 
@@ -26,7 +30,7 @@ def segment_means(record: Record, onset_sample: int) -> NDArray[np.float64]:
     first = onset_sample - onset_sample % SEGMENT_SAMPLES
     segment = record.cut(first, first + SEGMENT_SAMPLES).signals
     if len(segment) < SEGMENT_SAMPLES:
-        raise FaultlabError("The record ends within the segment in which the fault starts.")
+        raise TooShort("The record ends within the segment in which the fault starts.")
     return np.append(segment.mean(axis=0), Embedder()(segment).mean())
 
 
@@ -41,7 +45,7 @@ def sequence_shape(record: Record, onset_sample: int) -> NDArray[np.float64]:
     # An alarm comes late, so the healthy wave is read half a cycle back where there is room.
     healthy_end = max(onset_sample - cycle // 2, cycle)
     if healthy_end > onset_sample or record.samples - onset_sample < max(cycle // 2, 3):
-        raise FaultlabError("It takes a cycle before a fault and half a cycle of it to cluster it.")
+        raise TooShort("It takes a cycle before a fault and half a cycle of it to cluster it.")
     before = sequences(record, healthy_end - cycle, healthy_end)
     after = sequences(record, onset_sample, onset_sample + cycle)
     forward = 1 if abs(before[1]) >= abs(before[2]) else 2  # phases may rotate A, C, B

@@ -17,9 +17,10 @@ from faultlab_datasets.record import Record
 from faultlab_detection.benchmark.run import open_data
 from faultlab_detection.benchmark.scoring import Truth, judge
 from faultlab_detection.clustering import batch
+from faultlab_detection.clustering.features import TooShort
 from faultlab_detection.clustering.methods import Method, load_method
 from faultlab_detection.clustering.results import Clustering
-from faultlab_detection.contract import Detector, blaming
+from faultlab_detection.contract import Detector, DetectorError, blaming
 from faultlab_detection.loading import load
 
 ONSETS = ("detected", "true")
@@ -132,9 +133,14 @@ def _describe_all(
     for record, (case, onset, clear) in zip(records, rows, strict=True):
         alarm = _alarm_sample(finder, record, Truth(case, True, onset, clear)) if finder else -1
         labelled[case] = _describe(method, record, onset, case)
-        if alarm >= 0:
-            same = alarm == onset
-            detected[case] = labelled[case] if same else _describe(method, record, alarm, case)
+        if alarm == onset:
+            detected[case] = labelled[case]
+        elif alarm >= 0:
+            try:
+                detected[case] = _describe(method, record, alarm, case)
+            except DetectorError as error:
+                if not isinstance(error.__cause__, TooShort):  # else found too late: a miss
+                    raise
     return labelled, detected
 
 

@@ -15,6 +15,9 @@ from faultlab_detection.manifold.segments import Scorer, SegmentDetector
 TRAINING_RECORDS = 200
 LEAST_SPREAD = 1e-3
 """Keeps the rounding error of a record without noise from becoming the unit of the score."""
+SPREADS = 3.0
+MOST_SPREAD = math.sqrt(2) / SPREADS
+"""Two embeddings that have nothing in common are √2 apart."""
 
 
 class Healthy(NamedTuple):
@@ -32,14 +35,14 @@ class HlleDistance(SegmentDetector):
     """The distance from the mean healthy embedding, in units of the healthy spread.
 
     Channels are taken per unit of the record's first two cycles. Unfitted, it learns the mean and
-    the spread from those cycles too, and alarms at five spreads. Fitted, it takes them from the
+    the spread from those cycles too, and alarms at three spreads. Fitted, it takes them from the
     training data and leaves the threshold to the benchmark.
     """
 
     def __init__(self, neighbours: int = 10, estimator: str = "scikit-learn") -> None:
         self.embed = Embedder(neighbours, estimator)
         self.healthy: Healthy | None = None
-        self.threshold: float | None = 5.0
+        self.threshold: float | None = SPREADS
 
     def fit(self, train: Dataset) -> None:
         embeddings = []
@@ -58,6 +61,12 @@ class HlleDistance(SegmentDetector):
     def calibrate(self, healthy: NDArray[np.float64]) -> Scorer:
         base = bases(healthy)
         mean, spread = self.healthy or Healthy.of(self.embed(healthy / base))
+        if not self.healthy and spread > MOST_SPREAD:
+            raise FaultlabError(
+                "The embeddings of the record's first segments differ so much that no fault could "
+                "stand out. HLLE needs a healthy start, little noise, and 40 or more samples a "
+                "cycle. Try another detector."
+            )
         return lambda signals: np.linalg.norm(self.embed(signals / base) - mean, axis=1) / spread
 
 

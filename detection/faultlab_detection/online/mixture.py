@@ -17,6 +17,7 @@ MERGE_BELOW, SPLIT_ABOVE = 1.8, 2.5
 """Limits on `separation`. The halves of a Gaussian have 1.3 and those of a uniform strip 1.7."""
 MEMORY = 500.0
 """No cluster weighs more than this, so that each can still follow a drift."""
+PRIOR_POINTS = 3.0
 MEMBERS_KEPT = 100
 LEAST_TO_SPLIT_OFF = 5
 MAX_CLUSTERS = 64
@@ -63,11 +64,14 @@ class OnlineMixture:
         self.resolution = resolution
         self.clusters: list[Cluster] = []
         self._numbers = count(1)
+        self._usual_variance = 0.0
 
     def start(self, points: Array, groups: NDArray) -> NDArray:
         """Begin with the groups that a batch method has found; give each point's cluster."""
         found, which = np.unique(groups, return_inverse=True)
         self.clusters = [Cluster.of(next(self._numbers), points[groups == one]) for one in found]
+        variances = [np.trace(cluster.covariance) / points.shape[1] for cluster in self.clusters]
+        self._usual_variance = float(np.median(variances))
         return np.array([cluster.number for cluster in self.clusters])[which]
 
     def add(self, point: ArrayLike) -> int:
@@ -104,7 +108,10 @@ class OnlineMixture:
         return float(direction @ step / width) if width else 0.0
 
     def _spread(self, cluster: Cluster) -> Array:
-        return cluster.covariance + self.resolution**2 * np.eye(len(cluster.mean))
+        """A cluster of few points is taken to be about as wide as the others."""
+        doubt = PRIOR_POINTS / (PRIOR_POINTS + cluster.weight**2)
+        variance = self.resolution**2 + doubt * self._usual_variance
+        return cluster.covariance + variance * np.eye(len(cluster.mean))
 
     def _fit_of(self, point: Array) -> tuple[Array, Array]:
         """The E step: for each cluster, the Mahalanobis distance and log(weight × density)."""

@@ -14,7 +14,7 @@ from faultlab_detection.online.mixture import OnlineMixture
 
 NEIGHBOURS = 5
 RESOLUTION_SHARE = 0.35
-"""The mixture's resolution, as a share of the usual distance to an event's fifth neighbour."""
+"""The mixture's resolution, as a share of the usual distance between near neighbours."""
 MAX_LANDMARKS = 2000
 FREE_GROUND = 4.0
 """How far a new cluster keeps from every landmark, in widths of t-SNE's kernel."""
@@ -41,7 +41,7 @@ class OnlineMap:
             )
         self.places = batch.tsne(points, clusters, seed)
         distinct = np.unique(points, axis=0)
-        rank = min(NEIGHBOURS, len(distinct) // (2 * clusters)) or 1
+        rank = min(NEIGHBOURS, len(distinct) // (4 * clusters)) or 1  # stay within a cluster
         spacing = np.median(KDTree(distinct).query(distinct, [rank + 1])[0])
         self.mixture = OnlineMixture(RESOLUTION_SHARE * spacing if len(distinct) > 1 else 1e-6)
         self.first_groups = self.mixture.start(points, batch.mixture(self.places, clusters, seed))

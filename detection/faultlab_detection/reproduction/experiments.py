@@ -1,9 +1,9 @@
 """Which experiments run, on which data. They are independent, and are spread over the cores."""
 
-import importlib.util
 from collections.abc import Callable
 from functools import partial
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -56,7 +56,7 @@ def run_all(
     """`folder` takes the simulated datasets, and must outlive the findings' `data`."""
     data = reader.open(generate(suite, folder / "paper.h5", jobs=jobs)).select(event="fault")
     records = {}
-    if importlib.util.find_spec("torch"):
+    if find_spec("torch"):
         four = {"types": autoencoder.FAULT_TYPES, "locations_km": [1], "resistances_ohm": [0.01]}
         records = {"Simulated": autoencoder.four_faults(_vary(suite, folder / "four.h5", four))}
         records |= kaggle

@@ -117,7 +117,7 @@ def error_histograms(trial: Trial) -> Figure:
     for axes, name, errors, colour in zip(
         panels, names, [trial.training_errors, *trial.errors], [MUTED, *PHASE_COLOURS], strict=True
     ):
-        axes.hist(errors, 60, color=colour, log=True, histtype="stepfilled")
+        axes.hist(errors, 60, color=colour, log=axes is not panels[0], histtype="stepfilled")
         axes.axvline(trial.threshold, color=INK, linewidth=0.8, linestyle="dashed")
         axes.set(xlabel="Mean absolute error", ylabel="Windows")
         axes.set_title(name, loc="left", size=10)
