@@ -48,7 +48,7 @@ def run(
 
 
 def fit_phasors(signals, time_s, frequency_hz, degree=2):
-    """Peak phasors of (..., sample, channel), fitted beside a polynomial for any decaying offset."""
+    """Peak phasors of (..., sample, channel), fitted beside a polynomial for the offset."""
     angle = 2 * np.pi * frequency_hz * time_s
     slow = [np.linspace(-1, 1, len(time_s)) ** k for k in range(degree + 1)]
     weights = np.linalg.pinv(np.column_stack([np.cos(angle), -np.sin(angle), *slow]))

@@ -87,6 +87,14 @@ class Dataset:
             )
         return self.source.read(number, self.meter)
 
+    def extra(self, name: str, row: int) -> NDArray[np.float32]:
+        """What the suite recorded beside the meters, such as `dc_link_v`, for one row."""
+        if name not in getattr(self.source, "extras", ()):
+            raise FaultlabError(
+                f"{self.source.name} has no {name!r}; a suite asks in record.extras."
+            )
+        return self.source.read_extra(int(self.labels.index[row]), name)  # type: ignore[attr-defined]
+
     def at(self, meter: str) -> Dataset:
         """The same cases at another meter."""
         return replace(self, meter=meter)

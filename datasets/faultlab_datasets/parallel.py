@@ -1,7 +1,10 @@
 """The one way in which work is spread over cores or over a cluster."""
 
-from collections.abc import Callable, Generator, Iterable
-from contextlib import ExitStack
+import threading
+import warnings
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
 from typing import Any, Literal, TypeVar
 
 import joblib
@@ -27,8 +30,38 @@ def spread(
         if scheduler is not None:
             stack.enter_context(connect(scheduler))
             stack.enter_context(joblib.parallel_config(backend="dask"))
+        elif prefer == "threads":
+            work = stack.enter_context(_awaited(work))
+        # joblib warns of unfinished tasks when a run is stopped, which the user knows already.
+        warnings.filterwarnings("ignore", r"\d+ tasks (which|have been)", UserWarning)
         run = joblib.Parallel(jobs or -1, return_as="generator", batch_size=1, prefer=prefer)
         yield from run(joblib.delayed(work)(*task) for task in tasks)
+
+
+@contextmanager
+def _awaited(work: Callable[..., Result]) -> Iterator[Callable[..., Result]]:
+    """A thread cannot be stopped, and joblib abandons it. This lets those under way finish."""
+    changed, running, closed = threading.Condition(), 0, False
+
+    def counted(*task: Any) -> Result:
+        nonlocal running
+        with changed:
+            if closed:
+                raise CancelledError
+            running += 1
+        try:
+            return work(*task)
+        finally:
+            with changed:
+                running -= 1
+                changed.notify()
+
+    try:
+        yield counted
+    finally:
+        with changed:
+            closed = True
+            changed.wait_for(lambda: not running)
 
 
 def connect(scheduler: str) -> Any:

@@ -1,5 +1,7 @@
 """Sustained faults by OpenDSS."""
 
+from itertools import pairwise
+
 import numpy as np
 import opendssdirect as dss
 
@@ -32,7 +34,7 @@ def three_bus(cuts_km=range(23)):
     _start(
         60, f"bus1=km0 basekv=25 pu={f.EMF_PU} z1={_pair(f.SOURCE_OHM)} z0={_pair(f.GROUNDING_OHM)}"
     )
-    for near, far in zip(cuts_km, cuts_km[1:], strict=False):
+    for near, far in pairwise(cuts_km):
         _run(
             f"new line.{bus[far]} bus1={bus[near]} bus2={bus[far]} length={far - near} r1={f.R1} "
             f"r0={f.R0} x1={f.L1 * f.OMEGA} x0={f.L0 * f.OMEGA} c1={f.C1 * 1e9} c0={f.C0 * 1e9}"

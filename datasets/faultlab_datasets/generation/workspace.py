@@ -1,6 +1,7 @@
 """The folder beside the target in which a run keeps its finished shards."""
 
 import hashlib
+import logging
 import re
 import shutil
 import uuid
@@ -14,6 +15,8 @@ from filelock import FileLock, Timeout
 
 from faultlab_datasets.errors import FaultlabError
 from faultlab_datasets.hdf5 import layout
+
+logger = logging.getLogger(__name__)
 
 
 class Workspace:
@@ -50,7 +53,9 @@ class Workspace:
             try:
                 yield
             except BaseException:
-                if not (precious and any(self.shards.glob("[0-9]*.h5"))):
+                if precious and any(self.shards.glob("[0-9]*.h5")):
+                    logger.warning("Finished work is kept in %s. Run again to resume.", self.folder)
+                else:
                     shutil.rmtree(self.folder, ignore_errors=True)
                 raise
             shutil.rmtree(self.folder, ignore_errors=True)
@@ -77,7 +82,7 @@ class Workspace:
     def old_shard_folders(self) -> set[Path]:
         """Those of the dataset that is about to be replaced."""
         ours = re.compile(re.escape(self.target.name) + r"\.shards-[0-9a-f]{8}")
-        with suppress(OSError, KeyError), h5py.File(self.target, "r", locking=False) as file:
+        with suppress(OSError, KeyError), h5py.File(self.target, "r") as file:
             names = {name.split("/")[0] for name in file[layout.SHARDS]["file"].asstr()[:]}
             return {self.target.with_name(name) for name in names if ours.fullmatch(name)}
         return set()

@@ -105,8 +105,6 @@ class DatasetFile:
         return Record.from_signals(signals, self.sample_rate_hz, self.frequency_hz)
 
     def read_extra(self, case: int, name: str) -> NDArray[np.float32]:
-        if name not in self.extras:
-            raise FaultlabError(f"{self.name} has no {name!r}. A suite asks for it in `extras`.")
         return self._read(f"{layout.EXTRAS}/{name}", case)
 
     def _read(self, array: str, case: int) -> NDArray[np.float32]:
@@ -126,7 +124,7 @@ class DatasetFile:
                 self._handles = {}
             if path == self.path and self._identify() != self._identity:
                 raise FaultlabError(f"{self.name} was replaced after it was opened. Open it again.")
-            self._handles[path] = h5py.File(path, "r", locking=False, rdcc_nbytes=0)
+            self._handles[path] = h5py.File(path, "r", rdcc_nbytes=0)
         return self._handles[path]
 
     def _identify(self) -> tuple[int, int]:

@@ -1,15 +1,18 @@
 """Writing a dataset file, and the shards that it is made from."""
 
+import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from faultlab_datasets.errors import FaultlabError
 from faultlab_datasets.hdf5 import layout
 from faultlab_datasets.record import CHANNELS, UNITS
 
@@ -45,10 +48,34 @@ class Arrays:
         }
 
 
+class _Patient(io.FileIO):
+    """Keeps a failed write to itself. HDF5 cannot close a file after one, and crashes at exit."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        left = memoryview(data).cast("B")
+        size = len(left)
+        try:
+            while left and not self.failure:
+                left = left[super().write(left) :]
+        except OSError as error:
+            self.failure = error
+        return size
+
+    def truncate(self, size: int | None = None) -> int:
+        return 0 if self.failure else super().truncate(size)
+
+
 @contextmanager
 def creating(path: Path) -> Iterator[h5py.File]:
-    with h5py.File(path, "w", libver=layout.LIBRARY_VERSION, locking=False, rdcc_nbytes=0) as file:
-        yield file
+    with _Patient(path, "w+") as raw:
+        try:
+            with h5py.File(raw, "w", libver=layout.LIBRARY_VERSION, rdcc_nbytes=0) as file:
+                yield file
+        finally:
+            if raw.failure:
+                raise FaultlabError(f"Cannot write in {path.parent}: {raw.failure.strerror}.")
 
 
 def write_shard(
@@ -81,7 +108,7 @@ class DatasetWriter:
 
     def add_shard(self, path: Path, first_case: int) -> NDArray:
         """Returns its cases' clearing samples."""
-        with h5py.File(path, "r", locking=False) as shard:
+        with h5py.File(path, "r") as shard:
             clear_samples = shard[CLEAR_SAMPLE][:]
             for name, target in self._stored.items():
                 source, rest = shard[name].id, (0,) * (target.ndim - 1)

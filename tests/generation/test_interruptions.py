@@ -1,0 +1,132 @@
+"""Whatever stops a run, the file that was there is whole, and finished work is kept."""
+
+import os
+import resource
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import numpy as np
+import pytest
+
+import faultlab
+
+SUITE = 'extends = "paper"\n[record]\nduration_s = 0.3\n[faults]\nresistances_ohm = [1]\n'
+
+
+@pytest.fixture(scope="module")
+def expected(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("expected")
+    (folder / "suite.toml").write_text(SUITE)
+    return faultlab.open(
+        faultlab.generate(folder / "suite.toml", folder / "a.h5", jobs=1, progress=False)
+    )
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch, expected):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "suite.toml").write_text(SUITE)
+    (tmp_path / "a.h5").write_bytes(b"what was there")
+    return tmp_path
+
+
+def start(*options, **popen):
+    command = [sys.executable, "-m", "faultlab", "generate", "suite.toml", "-o", "a.h5", *options]
+    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **popen)
+
+
+def finished_shards(folder, at_least=2):
+    deadline = time.monotonic() + 120
+    while len(shards := list(folder.glob("a.h5.unfinished/*/[0-9]*.h5"))) < at_least:
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
+    return shards
+
+
+def same(path, expected):
+    data = faultlab.open(path)
+    return data.labels.equals(expected.labels) and np.array_equal(
+        [r.i for r in data], [r.i for r in expected]
+    )
+
+
+def test_a_killed_run_resumes_but_not_with_another_suite(folder, expected):
+    run = start("--jobs", "1", "--shard-cases", "8")
+    finished_shards(folder)
+    run.send_signal(signal.SIGSTOP)
+    with pytest.raises(faultlab.FaultlabError, match="Another run is writing"):
+        faultlab.generate("suite.toml", "a.h5")
+    run.kill()
+    run.communicate(timeout=120)
+    assert (folder / "a.h5").read_bytes() == b"what was there"
+    for partial in folder.glob("a.h5.unfinished/**/*.h5"):
+        with pytest.raises(faultlab.FaultlabError):
+            faultlab.open(partial)
+
+    made = {shard.name: shard.stat().st_mtime_ns for shard in finished_shards(folder)}
+    with pytest.raises(faultlab.FaultlabError, match="suite, seed or version was different"):
+        faultlab.generate("suite.toml", "a.h5", shard_cases=8, seed=1)
+    assert same(faultlab.generate("suite.toml", "a.h5", shard_cases=8, jobs=1), expected)
+    kept = {shard.name: shard.stat().st_mtime_ns for shard in folder.glob("a.h5.shards-*/*")}
+    assert made.items() < kept.items()
+
+
+def test_ctrl_c_leaves_nothing_behind(folder):
+    run = start(
+        "--jobs", "2", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler)
+    )
+    finished_shards(folder, 1)
+    run.send_signal(signal.SIGINT)
+    assert "Traceback" not in run.communicate(timeout=120)[1]
+    assert run.returncode == 130
+    assert sorted(path.name for path in folder.iterdir()) == ["a.h5", "suite.toml"]
+    assert (folder / "a.h5").read_bytes() == b"what was there"
+
+
+@pytest.mark.parametrize("limit", [800_000, 20_000_000], ids=["in a shard", "in the dataset"])
+def test_a_disk_that_fills(folder, limit):
+    run = start(
+        "--jobs", "1", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+    )
+    message = run.communicate(timeout=120)[1]
+    assert run.returncode == 1
+    assert "File too large" in message.splitlines()[-1]
+    assert "Traceback" not in message
+    assert sorted(path.name for path in folder.iterdir()) == ["a.h5", "suite.toml"]
+    assert (folder / "a.h5").read_bytes() == b"what was there"
+
+
+def test_a_cluster_gives_the_same_samples_though_a_worker_dies(folder, expected):
+    from distributed import LocalCluster
+
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        victim = cluster.workers[0].pid
+
+        def kill():
+            finished_shards(folder, 3)
+            os.kill(victim, signal.SIGKILL)
+
+        killer = threading.Thread(target=kill)
+        killer.start()
+        faultlab.generate("suite.toml", "a.h5", scheduler=cluster.scheduler_address, shard_cases=8)
+        killer.join()
+        assert cluster.workers[0].pid != victim
+    assert same("a.h5", expected)
+    assert len(list(folder.glob("a.h5.shards-*/*"))) == 29
+
+
+def test_an_unreachable_scheduler(folder, monkeypatch):
+    import socket
+
+    monkeypatch.setattr("faultlab_datasets.parallel.CONNECT_TIMEOUT_S", 0.3)
+    with (
+        socket.socket() as closed,
+        pytest.raises(faultlab.FaultlabError, match="No Dask scheduler"),
+    ):
+        closed.bind(("127.0.0.1", 0))
+        faultlab.generate("suite.toml", "a.h5", scheduler=f"127.0.0.1:{closed.getsockname()[1]}")
