@@ -21,7 +21,8 @@ from faultlab_detection.alarms import Timing
 from faultlab_detection.origins import defined_at, raised_at
 
 DEFAULT_HOLD_CYCLES = 2
-SETTINGS = ("threshold", "lookahead_s", "warmup_s", "hold_s")
+DEFAULT_FALSE_ALARM_RATE = 0.01
+SETTINGS = ("threshold", "false_alarm_rate", "lookahead_s", "warmup_s", "hold_s")
 METHODS = {
     "score": ("record",),
     "fit": ("train",),
@@ -79,6 +80,17 @@ class Detector:
     @threshold.setter
     def threshold(self, level: float) -> None:
         self.settings["threshold"] = level
+
+    @property
+    def false_alarm_rate(self) -> float:
+        """The share of validation's fault-free stretches that may alarm, if it has no threshold."""
+        given = self._member("false_alarm_rate")
+        rate = (
+            DEFAULT_FALSE_ALARM_RATE if given is None else self._number("false_alarm_rate", given)
+        )
+        if not 0 <= rate < 1:
+            raise self._breach("false_alarm_rate", f"is {rate}, not a share from 0 to below 1")
+        return rate
 
     def timing(self, record: Record) -> Timing:
         """Its look-ahead, warm-up and hold, in samples of this record."""

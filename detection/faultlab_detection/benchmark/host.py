@@ -51,6 +51,7 @@ class Profile(NamedTuple):
     classifies: bool
     locates: bool
     threshold: float | None
+    false_alarm_rate: float
     frozen: bytes | None = None
     refusal: str = ""
     """Why it could not be frozen."""
@@ -89,7 +90,13 @@ class Host:
             needs_fit = detector.has("fit") and not detector.fitted
             # Until it is fitted, a detector need not know its threshold.
             threshold = None if needs_fit else detector.threshold
-            return Profile(needs_fit, detector.has("classify"), detector.has("locate"), threshold)
+            return Profile(
+                needs_fit,
+                detector.has("classify"),
+                detector.has("locate"),
+                threshold,
+                detector.false_alarm_rate,
+            )
 
     def prepare(self, train: Dataset | None) -> Profile:
         """Fit it if there is data to, and freeze it before it has scored anything."""

@@ -9,9 +9,6 @@ from numpy.typing import NDArray
 from faultlab_detection.alarms import Timing, alarms
 from faultlab_detection.metrics import Counts
 
-FALSE_ALARM_RATE = 0.01
-"""The share of validation's fault-free stretches that may alarm at the default threshold."""
-
 
 class Truth(NamedTuple):
     """What the labels say of one case. No detector sees it."""

@@ -73,9 +73,7 @@ def summarise(trial: Trial, cases: pd.DataFrame, seed: int) -> Entry:
         finding = "Not causal" if trial.causality.causal is False else "Causality is unknown"
         notes.append(f"{finding}: {trial.causality.reason}.")
     if trial.profile.locates and len(errors_km) < placed.sum():
-        notes.append(
-            f"It located only {len(errors_km)} of the {placed.sum()} faults that it found."
-        )
+        notes.append(f"It located {len(errors_km)} of the {placed.sum()} faults that it found.")
 
     rates = [share(detected, faults), share(stretches - false, stretches)]
     random = np.random.default_rng(seed)

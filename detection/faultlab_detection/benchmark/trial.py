@@ -12,7 +12,7 @@ from faultlab_detection.benchmark import checks
 from faultlab_detection.benchmark.crew import LOCAL_BATCH_S, Crew
 from faultlab_detection.benchmark.host import Feed, Host, Outcome, Profile
 from faultlab_detection.benchmark.plan import Plan, truths
-from faultlab_detection.benchmark.scoring import FALSE_ALARM_RATE, Truth, Verdict
+from faultlab_detection.benchmark.scoring import Truth, Verdict
 from faultlab_detection.benchmark.traces import Trace
 from faultlab_detection.contract import DetectorError
 from faultlab_detection.keeping import with_threshold
@@ -61,7 +61,8 @@ def run_trial(name: str, crew: Crew, plan: Plan) -> Trial:
         validation = plan.need("validation", f"to set the threshold of {name}")
         case_s = _check(crew, validation)
         outcomes = _judge(name, crew, validation, math.inf, case_s)
-        threshold, seconds = _threshold(name, outcomes), seconds + outcomes["seconds"].sum()
+        threshold = _threshold(name, outcomes, profile.false_alarm_rate)
+        seconds += outcomes["seconds"].sum()
 
     if case_s is None or plan.reported.source is not plan.teaching.source:
         case_s = _check(crew, plan.reported)
@@ -107,9 +108,9 @@ def _judge(name: str, crew: Crew, data: Dataset, threshold: float, case_s: float
     return pd.DataFrame(rows, columns=Verdict._fields[:-1] + Counts._fields + Outcome._fields[1:])
 
 
-def _threshold(name: str, validation: pd.DataFrame) -> float:
+def _threshold(name: str, validation: pd.DataFrame, false_alarm_rate: float) -> float:
     peaks = validation["fault_free_peak"].dropna().to_numpy()
-    threshold = lowest_threshold(peaks, FALSE_ALARM_RATE) if len(peaks) else -math.inf
+    threshold = lowest_threshold(peaks, false_alarm_rate) if len(peaks) else -math.inf
     if threshold == -math.inf:
         raise DetectorError(
             f"The validation split has no fault-free samples past the warm-up and look-ahead of "

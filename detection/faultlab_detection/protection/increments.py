@@ -1,0 +1,126 @@
+"""Incremental quantities: the waves after a trigger, less what they would have been."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+ORDERS = (1, 3, 5, 7, 11, 13)
+STEADY_CYCLES = 4
+TRACKING_RANGE = 0.1
+
+TO_LOOPS = np.vstack([np.eye(3), (np.eye(3) - np.roll(np.eye(3), 1, axis=1)) / math.sqrt(3)])
+"""A, B, C, then AB, BC and CA scaled to the size of a phase."""
+
+
+@dataclass(frozen=True)
+class Steady:
+    """The six channels before a disturbance: x[n] = offset + Re Σ phasor · exp(j order ω n)."""
+
+    origin: int
+    """The sample at which n is 0."""
+    omega_rad: float
+    """Per sample."""
+    offset: NDArray[np.float64]
+    harmonics: NDArray[np.complex128]
+    """(channel, order), peak values."""
+    noise: NDArray[np.float64]
+    """The rms of what the fit leaves."""
+
+    @classmethod
+    def fit(cls, channels: NDArray, stop: int, cycle: float) -> "Steady":
+        """From (6, sample), at least a cycle of it, whose last sample comes before `stop`."""
+        samples = channels.shape[1]
+        omega_rad = _frequency(channels, cycle)
+        count = sum(order < 0.4 * cycle for order in ORDERS) or 1
+        turns = _turns(omega_rad, -samples, 0, count)
+        basis = np.vstack([turns.real, -turns.imag, np.ones(samples)])
+        moments = basis @ channels.T
+        fitted = np.linalg.solve(basis @ basis.T + 1e-9 * np.eye(len(basis)), moments).T
+        left = np.einsum("cs,cs->c", channels, channels) - (fitted * moments.T).sum(axis=1)
+        harmonics = fitted[:, :count] + 1j * fitted[:, count:-1]
+        return cls(stop, omega_rad, fitted[:, -1], harmonics, np.sqrt(abs(left) / samples))
+
+    @property
+    def phasors(self) -> NDArray[np.complex128]:
+        return self.harmonics[:, 0]
+
+    @property
+    def cycle(self) -> float:
+        return 2 * math.pi / self.omega_rad
+
+    def disturbance(self, channels: NDArray, start: int) -> "Disturbance":
+        """For (6, sample) that begin at sample `start`."""
+        first = start - self.origin
+        turns = _turns(self.omega_rad, first, first + channels.shape[1], self.harmonics.shape[1])
+        carried_on = (self.harmonics @ turns).real + self.offset[:, None]
+        return Disturbance(self, start, channels, channels - carried_on, turns[0])
+
+
+class Change(NamedTuple):
+    """The increments over one window. Each array has the six channels."""
+
+    phasors: NDArray[np.complex128]
+    second: NDArray[np.complex128]
+    third: NDArray[np.complex128]
+    """Harmonics; zero in a window shorter than a cycle."""
+    misfit: NDArray[np.float64]
+    """The rms of what a sine and an offset leave."""
+
+
+@dataclass(frozen=True)
+class Disturbance:
+    before: Steady
+    start: int
+    channels: NDArray[np.float64]
+    increments: NDArray[np.float64]
+    turns: NDArray[np.complex128]
+    """exp(j ω n) at each sample."""
+
+    def change(self, start: int, stop: int) -> Change:
+        """A sine and an offset fitted to the increments; from a cycle on, the offset may decay."""
+        turns, increments = self.turns[start:stop], self.increments[:, start:stop]
+        whole = stop - start >= self.before.cycle - 1
+        rows = [turns.real, -turns.imag, np.ones(len(turns))]
+        basis = np.array([*rows, np.linspace(-1, 1, len(turns))] if whole else rows)
+        fitted = np.linalg.solve(basis @ basis.T + 1e-9 * np.eye(len(basis)), basis @ increments.T)
+        left = increments - fitted.T @ basis
+        second, third = (
+            whole
+            * (order < self.before.cycle / 2)
+            * (left @ turns.conj() ** order)
+            * 2
+            / len(turns)
+            for order in (2, 3)
+        )
+        return Change(fitted[0] + 1j * fitted[1], second, third, np.sqrt((left**2).mean(axis=1)))
+
+
+def _turns(omega_rad: float, start: int, stop: int, count: int) -> NDArray[np.complex128]:
+    """exp(j order ω n) for the first `count` orders."""
+    first = np.exp(1j * omega_rad * np.arange(start, stop))
+    square, rows = first * first, {1: first}
+    for order in range(3, ORDERS[count - 1] + 1, 2):
+        rows[order] = rows[order - 2] * square
+    return np.array([rows[order] for order in ORDERS[:count]])
+
+
+def _frequency(channels: NDArray, cycle: float) -> float:
+    """In radians a sample, from how far the phasors turn between the first and the last cycle."""
+    nominal_rad, length = 2 * math.pi / cycle, round(cycle)
+    lag = channels.shape[1] - length
+    if lag < cycle / 4:
+        return nominal_rad
+    carrier = np.exp(-1j * nominal_rad * np.arange(length))
+    early, late = channels[:, :length] @ carrier, channels[:, lag:] @ carrier
+    # The voltages, unless they are dead and the currents are the cleaner sine.
+    energy = (channels[:, :length] ** 2).reshape(2, -1).sum(axis=1) * length / 2
+    purity = (abs(early) ** 2).reshape(2, 3).sum(axis=1) / np.maximum(energy, 1e-300)
+    group = slice(0, 3) if purity[0] > 0.8 else slice(3, 6)
+    if purity.max() < 0.8:
+        return nominal_rad
+    ahead_rad = np.angle(np.vdot(early[group], late[group]) * np.exp(-1j * nominal_rad * lag)) / lag
+    bound_rad = TRACKING_RANGE * nominal_rad
+    return nominal_rad + min(max(float(ahead_rad), -bound_rad), bound_rad)

@@ -1,0 +1,129 @@
+"""A judge that needs no training: each quantity is measured against the cycles before it."""
+
+import cmath
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from faultlab_detection.protection.increments import TO_LOOPS, Change, Disturbance, Steady
+
+SAG = 0.12
+"""Of a loop's voltage phasor. Planning limits keep loads and motor starts well below it."""
+DEEP_SAG = 0.3
+SWINGING = 0.025
+"""What a steady wave with its harmonics may leave unexplained, over its peak."""
+INRUSH_SECOND_HARMONIC = 0.15
+LOAD_ANGLE_DEG = 45.0
+"""A running load lags by less; a line, and so a fault, by more."""
+ARC_THIRD_HARMONIC = 0.04, 0.6
+TRANSMISSION_PEAK_V, LOW_VOLTAGE_PEAK_V = 33e3, 820.0
+"""Above 40 kV between phases no load is on one phase; up to 1 kV rectifiers look like arcs."""
+FIRST_CYCLES, LAST_CYCLES = 0.5, 4.0
+
+
+class _View:
+    """One window, beside the cycles before."""
+
+    def __init__(self, before: Steady, change: Change) -> None:
+        self.change, self.noise = change, before.noise
+        self.v0, self.i0 = before.phasors[:3], before.phasors[3:]
+        self.dv, self.di = change.phasors[:3], change.phasors[3:]
+        self.v, self.i = self.v0 + self.dv, self.i0 + self.di
+        self.peak_v, self.load_a = abs(self.v0).max(), abs(self.i0).max()
+        self.had_voltage = self.peak_v > 10 * before.noise[:3].max()
+        self.had_current = self.load_a > 5 * before.noise[3:].max()
+        self.phase = int(abs(self.di).argmax())
+        self.drawn_a = abs(self.di[self.phase])
+        self.rise_a = (abs(self.i) - abs(self.i0)).max()
+        self.is_inrush = abs(change.second[3:]).max() > INRUSH_SECOND_HARMONIC * self.drawn_a
+
+
+def is_fault(disturbance: Disturbance, stop: int) -> bool:
+    """Judging by the first `stop` samples."""
+    before = disturbance.before
+    cycles = stop / before.cycle
+    if cycles < FIRST_CYCLES - 0.5 / before.cycle or stop < 5:
+        return False
+    view = _View(before, disturbance.change(max(stop - round(before.cycle), 0), stop))
+    if cycles < 0.9:
+        return _sags(view, DEEP_SAG) or (
+            _sags(view, SAG) and view.rise_a > 3 * view.load_a and _is_clean(view)
+        )
+    if cycles < 2.1 and (_sags(view, DEEP_SAG) or (_sags(view, SAG) and not _inrush_sag(view))):
+        return True
+    if cycles < 1.4:  # the window still holds the first ringing
+        return False
+    whole = _View(before, disturbance.change(round(before.cycle / 2), stop))
+    return _overcurrent(view) or (cycles > 2.4 and _arcs(whole))
+
+
+def _is_clean(view: _View) -> bool:
+    return bool(view.change.misfit[3 + view.phase] < 0.05 * view.drawn_a)
+
+
+def _inrush_sag(view: _View) -> bool:
+    return (
+        view.is_inrush
+        and view.rise_a > view.load_a
+        and abs(view.change.second[:3]).max() > 0.1 * abs(view.dv).max()
+    )
+
+
+def _sags(view: _View, least: float) -> bool:
+    """Some loop's voltage has stepped down, and not because a breaker has opened."""
+    if not view.had_voltage:
+        return False
+    before, after = TO_LOOPS @ view.v0, TO_LOOPS @ view.v
+    step_v = (abs(after - before) * (abs(after) < abs(before))).max()
+    if step_v < least * view.peak_v or view.change.misfit[:3].max() > 0.25 * step_v:
+        return False
+    lesser_v, greater_v = _unbalance(view.dv)
+    if lesser_v < 0.2 * greater_v and view.noise[:3].max() > SWINGING * view.peak_v:
+        return False  # balanced, and the voltage was moving already: a power swing
+    stopped = (abs(view.i) < 0.25 * abs(view.i0)) & (abs(view.i0) > 0.3 * view.load_a)
+    return not (view.had_current and stopped.any() and view.rise_a < 0.5 * view.load_a)
+
+
+def _unbalance(phasors: NDArray) -> tuple[float, float]:
+    """The lesser and the greater of the two turning sequences, whichever way the phases go."""
+    _, forward, backward = abs(np.fft.ifft(phasors))
+    return min(forward, backward), max(forward, backward)
+
+
+def _overcurrent(view: _View) -> bool:
+    """An unbalanced current, too large and too inductive for a load, that is no inrush."""
+    lesser_a, greater_a = _unbalance(view.di)
+    unbalanced = lesser_a > 0.35 * greater_a and _unbalance(view.i)[0] > 2 * _unbalance(view.i0)[0]
+    if view.is_inrush or not unbalanced or view.drawn_a < 20 * view.noise[3:].max():
+        return False
+    if view.change.misfit[3 + view.phase] > 0.3 * view.drawn_a:
+        return False
+    live_v = abs(view.v).max()
+    if live_v < 10 * view.change.misfit[:3].min() or not live_v:
+        return bool(view.had_current and view.rise_a > 2 * view.load_a)
+    if view.rise_a < 0.5 * view.load_a or abs(view.dv).max() < 0.01 * live_v:
+        return False
+    if live_v > TRANSMISSION_PEAK_V:
+        # One pole that recloses leaves the voltages balanced, and higher than they were.
+        return bool(abs(view.v).min() < 0.99 * live_v and abs(view.v[view.phase]) < live_v)
+    # Either way round, since the current transformers may face the bus.
+    power = np.vdot(view.di, view.v)
+    return LOAD_ANGLE_DEG < math.degrees(cmath.phase(power)) % 180 < 100
+
+
+def _arcs(view: _View) -> bool:
+    """A current on one phase that follows the voltage, but for a gap around each zero."""
+    k = view.phase
+    if not view.had_voltage or view.peak_v < LOW_VOLTAGE_PEAK_V or view.is_inrush:
+        return False
+    if np.sort(abs(view.di))[1] > 0.3 * view.drawn_a or abs(view.v[k]) < 0.5 * view.peak_v:
+        return False
+    axis = view.v[k] / abs(view.v[k])
+    first, third = view.di[k] / axis, view.change.third[3 + k] / axis**3
+    low, high = ARC_THIRD_HARMONIC
+    return bool(
+        abs(cmath.phase(first)) < math.radians(30)
+        and abs(cmath.phase(third)) < math.radians(45)
+        and max(low * abs(first), 0.4 * view.noise[3 + k]) < abs(third) < high * abs(first)
+    )

@@ -1,0 +1,171 @@
+import csv
+from itertools import pairwise
+
+import numpy as np
+import pandapower as pp
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import faultlab
+from faultlab_detection.detectors.reference import Reference
+
+TYPES = ["AG", "BG", "CG", "ABG", "BCG", "CAG", "AB", "BC", "CA", "ABCG"]
+
+
+@pytest.fixture(scope="module")
+def field(tmp_path_factory):
+    suite = {"extends": "field", "seed": 7, "operating_points": {"repeats": 15}}
+    suite["record"] = {"duration_s": 0.25, "onset_s": {"uniform": [0.09, 0.11]}}
+    path = tmp_path_factory.mktemp("data") / "field.h5"
+    return faultlab.open(faultlab.generate(suite, path, jobs=1, progress=False))
+
+
+@pytest.fixture(scope="module")
+def fitted(field):
+    detector = Reference()
+    detector.fit(field.select(split=["train", "validation"]))
+    return detector
+
+
+def alarm(detector, record, level=0):
+    raised = detector.score(record) > level
+    return int(raised.argmax()) if raised.any() else None
+
+
+def test_fitted_it_tells_faults_from_switching_within_milliseconds(field, fitted):
+    test = field.select(split="test")
+    labels = test.labels.assign(alarm=[alarm(fitted, record, 4) for record in test])
+    faults = labels[labels.fault_type != ""]
+    assert faults.alarm.notna().mean() > 0.95
+    assert labels.drop(faults.index).alarm.notna().mean() < 0.05
+    assert (faults.alarm - faults.onset_sample).min() > 0
+    assert (faults.alarm - faults.onset_sample).median() < 40
+
+
+def test_it_names_and_locates_faults(field, fitted):
+    faults = field.select(split="test", event="fault")
+    pairs = list(zip(faults, faults.labels.onset_sample + 15, strict=True))
+    assert [fitted.classify(*pair) for pair in pairs] == list(faults.labels.fault_type)
+    assert abs([fitted.locate(*pair) for pair in pairs] - faults.labels.location_km).mean() < 0.5
+    assert Reference().locate(*pairs[0]) is None
+
+
+def test_unfitted_it_finds_arcs_and_stiff_faults_and_lets_switching_pass(field):
+    labels = field.labels.assign(found=[alarm(Reference(), record) is not None for record in field])
+    assert labels.query("event == 'fault' and resistance_ohm < 10").found.all()
+    assert labels.query("event == 'high_impedance_fault'").found.mean() > 0.95
+    assert labels.query("fault_type == ''").found.mean() < 0.01
+
+
+def test_on_another_voltage_level_the_rules_take_over(field, fitted):
+    record = field.select(event="fault")[
+        int(field.select(event="fault").labels.resistance_ohm.argmin())
+    ]
+    other = record._replace(v=9 * record.v)
+    assert np.array_equal(fitted.score(other), Reference().score(other))
+    assert not np.array_equal(fitted.score(record), Reference().score(record))
+
+
+@given(st.integers(0, 599), st.lists(st.integers(1, 700), min_size=1, max_size=6), st.booleans())
+def test_chunks_of_any_size_give_the_batch_scores(field, fitted, case, sizes, learnt):
+    detector, record = fitted if learnt else Reference(), field[case]
+    edges = np.cumsum([0, *sizes * (1 + 2500 // sum(sizes))]).clip(max=2500)
+    stream = detector.stream(record.sample_rate_hz, record.frequency_hz)
+    pushed = [stream.push(record.cut(a, b)) for a, b in pairwise(edges)]
+    assert np.concatenate(pushed) == pytest.approx(detector.score(record), abs=1e-6)
+
+
+def line_suite(kv, frequency_hz, rate_hz, **network):
+    net = pp.create_empty_network(f_hz=frequency_hz)
+    pp.create_buses(net, 4, kv)
+    pp.create_ext_grid(net, 0, s_sc_max_mva=25 * kv, rx_max=0.1)
+    pp.create_lines_from_parameters(net, [0, 1, 2], [1, 2, 3], kv / 8, 0.05, 0.35, 11, 1)
+    pp.create_load(net, 3, kv / 2, kv / 10)
+    if kv > 100:
+        pp.create_ext_grid(net, 3, va_degree=-3, s_sc_max_mva=15 * kv, rx_max=0.1)
+    faults = {
+        "types": TYPES,
+        "lines": [1],
+        "positions": [0.6],
+        "resistances_ohm": [0.5],
+        "duration_s": 0.06,
+    }
+    return faultlab.load_suite(
+        faultlab.init(network=net),
+        network={"section_km": kv / 40, **network},
+        record={"sample_rate_hz": rate_hz, "duration_s": 0.25, "onset_s": 0.045},
+        recorder={"snr_db": 45, "cutoff_hz": 0.4 * rate_hz},
+        operating_points={"frequency_offset_hz": -0.3, "harmonic_5_percent": 2},
+        faults=faults,
+    )
+
+
+@pytest.mark.parametrize(
+    ("kv", "frequency_hz", "rate_hz"),
+    [(500, 60, 960), (132, 50, 1000), (11, 50, 4800), (35, 60, 15_360)],
+)
+def test_unfitted_it_works_on_other_grids_and_recorders(kv, frequency_hz, rate_hz):
+    suite = line_suite(kv, frequency_hz, rate_hz)
+    for case, kind in enumerate(TYPES):
+        record = faultlab.simulate(suite, case)
+        (event,) = faultlab.detect(record)
+        assert event.fault_type == kind
+        assert 0 < event.start_s - 0.045 < 1.3 / frequency_hz
+        assert abs(event.end_s - record.labels["clear_sample"] / rate_hz) < 1.6 / frequency_hz
+        # Phases in the other order, and current transformers the other way round.
+        swapped = record._replace(v=record.v[:, [0, 2, 1]], i=-record.i[:, [0, 2, 1]])
+        (event,) = faultlab.detect(swapped)
+        assert set(event.fault_type) == set(kind.translate(str.maketrans("BC", "CB")))
+
+
+def test_an_earth_fault_on_an_isolated_network():
+    suite = line_suite(20, 50, 2000, earthing=[{"bus": 0, "kind": "isolated"}])
+    assert [
+        faultlab.detect(faultlab.simulate(suite, case))[0].fault_type for case in range(3)
+    ] == TYPES[:3]
+
+
+@pytest.mark.parametrize("missing", ["v", "i"])
+def test_voltages_or_currents_alone_are_enough(missing):
+    record = faultlab.simulate(line_suite(35, 50, 2000), 4)
+    (event,) = faultlab.detect(record._replace(**{missing: np.full_like(record.v, np.nan)}))
+    assert event.fault_type == "BCG"
+
+
+@pytest.mark.parametrize("voltage_stays", [True, False])
+@pytest.mark.parametrize("closing", [True, False])
+@pytest.mark.parametrize("poles", [[0, 1, 2], [1]])
+def test_a_breaker_that_switches_load_is_no_fault(voltage_stays, closing, poles):
+    angle = 2 * np.pi * (np.arange(1000)[:, None] / 40 - np.arange(3) / 3)
+    v, i = 180e3 * np.cos(angle), 400 * np.cos(angle - 0.4)
+    off = slice(0, 500) if closing else slice(500, None)
+    i[off, poles] = 0
+    v[off, poles] *= voltage_stays
+    noise = np.random.default_rng(0).normal(size=(2, 1000, 3))
+    assert faultlab.detect(faultlab.Record(v + 100 * noise[0], i + noise[1], 2000, 50)) == []
+
+
+@pytest.mark.parametrize("samples", [0, 1, 30, 500])
+def test_flat_and_short_records_score_finitely(samples):
+    flat = faultlab.Record(np.zeros((samples, 3)), np.ones((samples, 3)), 1000, 50)
+    assert (Reference().score(flat) < 0).sum() == samples
+    assert Reference().classify(flat, samples // 2) is None
+
+
+def test_public_recordings(shared):
+    """The faults' times and types are model-labelled."""
+    with (shared / "recordings" / "index.tsv").open(encoding="utf-8") as file:
+        rows = {row["name"]: row for row in csv.DictReader(file, delimiter="\t")}
+
+    def events(name):
+        return faultlab.detect(shared / "recordings" / name / rows[name]["file"])
+
+    faults = [row for row in rows.values() if row["fault"] == "yes"]
+    assert len(faults) == 5
+    for row in faults:
+        first = events(row["name"])[0]
+        assert first.fault_type == row["phases"]
+        assert abs(first.start_s - float(row["inception_s"])) < 2 / float(row["line_hz"])
+    for name in ("keating-ion7650", "trafo-float32", "ge850-manual"):
+        assert events(name) == []
