@@ -44,7 +44,11 @@ def compare_with_scikit_learn(segments, neighbours=10):
         gap = np.diff(values[:3]).min()
         if gap > 1e-10:
             theirs, _ = locally_linear_embedding(
-                segment, n_neighbors=neighbours, n_components=1, method="hessian"
+                segment,
+                n_neighbors=neighbours,
+                n_components=1,
+                method="hessian",
+                eigen_solver="dense",
             )
             assert_equal_up_to_sign(ours, theirs[:, 0], gap)
             well_defined += 1

@@ -124,6 +124,11 @@ def test_a_wrong_folder_is_named_before_the_long_run(tmp_path):
         faultlab.reproduce(kaggle=tmp_path)
 
 
+def test_a_suite_of_other_events_is_refused():
+    with pytest.raises(FaultlabError, match="not a sweep of faults alone"):
+        faultlab.reproduce(suite="field")
+
+
 def test_the_public_set(shared):
     pytest.importorskip("torch", reason="the autoencoder trains with the torch extra")
     marked = read_kaggle(shared / "kaggle")["classData.csv"]

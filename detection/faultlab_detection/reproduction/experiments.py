@@ -62,6 +62,12 @@ def run_all(
         records |= kaggle
 
     tasks: Tasks = {}
+    # Training comes first: joblib takes a later import of PyTorch for a leak, and warns.
+    for name, marked in records.items():
+        for seed in range(seeds):
+            tasks[name, seed] = partial(autoencoder.trial, marked, seed)
+            if name == "Simulated":
+                tasks["autoencoder-ac", seed] = partial(autoencoder.without_offset, marked, seed)
     for method in ("tsne-gmm", "tsne-gmm-online"):
         tasks[method,] = partial(cluster, data, method, progress=False)
     for angle_deg in (None, *ANGLES_DEG):
@@ -69,11 +75,6 @@ def run_all(
     for name in DETECTORS:
         for snr_db in (None, *NOISE_DB):
             tasks[name, snr_db] = partial(detect_all, data, name, snr_db)
-    for name, marked in records.items():
-        for seed in range(seeds):
-            tasks[name, seed] = partial(autoencoder.trial, marked, seed)
-            if name == "Simulated":
-                tasks["autoencoder-ac", seed] = partial(autoencoder.without_offset, marked, seed)
     for name, marked in kaggle.items():
         tasks["baselines", name] = partial(autoencoder.baselines, marked)
     done = _run(tasks, jobs)

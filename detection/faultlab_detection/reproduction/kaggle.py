@@ -82,7 +82,9 @@ def _columns(lines: list[str], wanted: tuple[str, ...]) -> NDArray[np.float64]:
             )
         table.append([text.number(cells[found[name]], layout.decimal_mark) for name in wanted])
         if any(gaps := np.isnan(table[-1])):
+            name = wanted[gaps.argmax()]
             raise FaultlabError(
-                f"row {row} has no number for {wanted[gaps.argmax()].capitalize()}."
+                f"row {row} has no number for {name.capitalize()}: it reads "
+                f"{cells[found[name]][:40]!r}, and the decimal mark is {layout.decimal_mark!r}."
             )
     return np.array(table)

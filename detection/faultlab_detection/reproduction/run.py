@@ -45,6 +45,11 @@ def reproduce(
         raise FaultlabError(f"--seeds is {seeds}; give 1 or more.")
     public = {} if kaggle is None else read_kaggle(kaggle)
     sweep = load_suite(suite)
+    if list(sweep.event_tables) != ["faults"]:
+        raise FaultlabError(
+            f"{sweep.origin} is not a sweep of faults alone, as the papers' is. "
+            'Give a suite with extends = "paper".'
+        )
     if output is not None:  # rather now than after the long run
         Path(output).mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=output).close()
