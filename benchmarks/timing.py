@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -17,21 +16,37 @@ class Timing(NamedTuple):
     """Of the largest process."""
 
 
-def process(*arguments: object, stdin: Path | None = None) -> Timing:
+# A child's peak memory starts from its parent's, so a bare interpreter stands between.
+LAUNCHER = """
+import os, sys, time
+start = time.perf_counter()
+quiet = [(os.POSIX_SPAWN_DUP2, 2, 1)]
+command = [sys.executable, *sys.argv[1:]]
+child = os.posix_spawn(sys.executable, command, os.environ, file_actions=quiet)
+_, status, usage = os.wait4(child, 0)
+print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
+def process(*arguments: object, stdin: Path | None = None, **environment: str) -> Timing:
     """Time a Python process from start to exit, with the children that it waited for."""
-    with tempfile.TemporaryFile() as log, Path(stdin or os.devnull).open("rb") as source:
-        start = time.perf_counter()
-        child = subprocess.Popen(
-            [sys.executable, *map(str, arguments)], stdin=source, stdout=log, stderr=log
+    with Path(stdin or os.devnull).open("rb") as source:
+        done = subprocess.run(
+            [sys.executable, "-S", "-c", LAUNCHER, *map(str, arguments)],
+            stdin=source,
+            capture_output=True,
+            env=os.environ | environment,
+            check=False,
         )
-        _, status, usage = os.wait4(child.pid, 0)
-        wall_s = time.perf_counter() - start
-        child.returncode = os.waitstatus_to_exitcode(status)
-        if child.returncode:
-            log.seek(0)
-            raise RuntimeError(f"{arguments} failed:\n{log.read().decode()[-2000:]}")
-    bytes_per_unit = 1 if sys.platform == "darwin" else 1024
-    return Timing(wall_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * bytes_per_unit / 1e6)
+    if done.returncode:
+        raise RuntimeError(f"{arguments} failed:\n{done.stderr.decode()[-2000:]}")
+    wall_s, cpu_s, peak = map(float, done.stdout.split())
+    return Timing(wall_s, cpu_s, peak * (1 if sys.platform == "darwin" else 1024) / 1e6)
+
+
+def median(measure: Callable[[], Timing], repeats: int = 3) -> Timing:
+    return sorted(measure() for _ in range(repeats))[repeats // 2]
 
 
 def command(*arguments: object, stdin: Path | None = None) -> Timing:
@@ -41,13 +56,14 @@ def command(*arguments: object, stdin: Path | None = None) -> Timing:
 
 def call(function: Callable[[], object], repeats: int = 3) -> Timing:
     """The median of some calls in this process, after one that is not counted."""
-    function()
-    timings = []
-    for _ in range(repeats):
+
+    def measure() -> Timing:
         wall_s, cpu_s = time.perf_counter(), time.process_time()
         function()
-        timings.append(Timing(time.perf_counter() - wall_s, time.process_time() - cpu_s))
-    return sorted(timings)[repeats // 2]
+        return Timing(time.perf_counter() - wall_s, time.process_time() - cpu_s)
+
+    function()
+    return median(measure, repeats)
 
 
 def show(what: str, timing: Timing, remark: str = "") -> Timing:

@@ -5,6 +5,8 @@ from .clustering.run import cluster as cluster
 from .detecting.live import watch as watch
 from .detecting.run import detect as detect
 from .detectors.autoencoder import Autoencoder as Autoencoder
+from .detectors.autoencoder_ac import AutoencoderAc as AutoencoderAc
+from .detectors.reference import Reference as Reference
 from .estimators import Windowed as Windowed
 from .keeping import keep as keep
 from .loading import load as load

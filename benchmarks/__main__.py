@@ -1,0 +1,19 @@
+"""Run the named benchmark modules, or all of them, and print a Markdown table for each."""
+
+import importlib
+import os
+import platform
+import sys
+import tempfile
+from pathlib import Path
+
+MODULES = ("generation", "networks", "scale", "bench", "papers", "reference", "recordings")
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(MODULES):
+        sys.exit(f"No benchmark is called {unknown.pop()}; there are {', '.join(MODULES)}.")
+    print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    with tempfile.TemporaryDirectory() as folder:
+        for name in sys.argv[1:] or MODULES:
+            print(f"\n### {name}\n\n| What | Wall s | CPU s | Peak MB | |\n|---|---|---|---|---|")
+            importlib.import_module(f"benchmarks.{name}").run(Path(folder))
