@@ -36,18 +36,22 @@ def simulate(lengths_km: list[int], name: str, fault_ohm: float) -> None:
         parts.append(part)
         return part
 
+    def series(nodes: list, r_ohm: np.ndarray, l_h: np.ndarray) -> object:
+        # The quickest form that was found: with DPsim's PiLine a case takes twice as long.
+        return add(ph3.Full_Serial_RLC, nodes, r_ohm, l_h, 1e3 * EYE)
+
     parts: list = []
     buses = [node(f"bus{k}") for k in range(len(lengths_km) + 1)]
     at_km = dict(zip(np.cumsum([0, *lengths_km]), buses, strict=True))
     grid, bridge = node("grid"), node("bridge")
     add(ph3.NetworkInjection, [grid], dpsimpy.Math.single_phase_variable_to_three_phase(25.5e3), 60)
-    add(ph3.PiLine, [grid, buses[0]], coupled(0.1066, 10.056), coupled(2.378, 4.6875) / OMEGA)
+    series([grid, buses[0]], coupled(0.1066, 10.056), coupled(2.378, 4.6875) / OMEGA)
     for ends, km in zip(pairwise(buses), lengths_km, strict=True):
-        per_km = coupled(0.1153, 0.413), coupled(1.05e-3, 3.32e-3), coupled(11.33e-9, 5.01e-9)
-        add(ph3.PiLine, list(ends), *(km * matrix for matrix in per_km))
+        series(list(ends), km * coupled(0.1153, 0.413), km * coupled(1.05e-3, 3.32e-3))
+        add(ph3.Capacitor, [ends[1], dpsimpy.emt.SimNode.gnd], km * coupled(11.33e-9, 5.01e-9))
     for km, watts, var in ((0, 30e6, 2e6), (14, 250e3, 0), (22, 2e6, 0)):
         add(ph3.RXLoad, [at_km[km]], watts / 3 * EYE, var / 3 * EYE, 25e3)
-    transformer = add(ph3.PiLine, [at_km[14], bridge], 3.125 * EYE, 93.75 / OMEGA * EYE)
+    transformer = series([at_km[14], bridge], 3.125 * EYE, 93.75 / OMEGA * EYE)
     base_ohm = 25e3**2 / 400e3
     inverter = add(ph3.GFL, [bridge], OMEGA, 25e3, 400e3, 0)
     inverter.set_filter_parameters(

@@ -1,5 +1,7 @@
 """The command line. Each module holds commands; heavy imports wait until one runs."""
 
+import atexit
+import gc
 import logging
 import sys
 
@@ -20,6 +22,9 @@ for module in (datasets, bench, papers, recordings):
 
 
 def main() -> None:
+    # Imports make a million objects that all stay, and collecting among them is slow.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     for package in ("faultlab_simulator", "faultlab_datasets", "faultlab_detection"):
         logging.getLogger(package).setLevel(logging.INFO)
         logging.getLogger(package).addHandler(logging.StreamHandler())

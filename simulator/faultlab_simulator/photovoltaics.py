@@ -1,15 +1,20 @@
 """A PV array's single-diode model, from pvlib and its CEC module database."""
 
+from contextlib import suppress
 from functools import cache, lru_cache
+from importlib.metadata import version
 from typing import Any, NamedTuple
 
+import joblib
 import numpy as np
+import platformdirs
 
 from faultlab_simulator.errors import FaultlabError
 from faultlab_simulator.kernel import farm
 from faultlab_simulator.network.settings import PvFarm
 
 SUN_W_M2 = 1000.0
+REACH_V = farm.LINK_V * (1 - farm.HIGHEST_DUTY), farm.LINK_V * (1 - farm.LOWEST_DUTY)
 
 
 class Array(NamedTuple):
@@ -36,15 +41,32 @@ class Array(NamedTuple):
 
 @lru_cache(maxsize=256)
 def array_at(settings: PvFarm, irradiance_w_m2: float, cell_temperature_c: float) -> Array:
+    arguments = settings.module, settings.strings, settings.modules_per_string
+    solve = _solve
+    if (irradiance_w_m2, cell_temperature_c) == (SUN_W_M2, 25):
+        # Importing pvlib takes as long as 200 cases, so the usual answer is kept on disk.
+        with suppress(OSError):
+            folder = platformdirs.user_cache_path("faultlab") / f"pvlib-{version('pvlib')}"
+            solve = joblib.Memory(folder, verbose=0).cache(_solve)
+    return Array(*solve(*arguments, float(irradiance_w_m2), float(cell_temperature_c), REACH_V))
+
+
+def _solve(
+    name: str,
+    strings: int,
+    in_series: int,
+    irradiance_w_m2: float,
+    cell_temperature_c: float,
+    reach_v: tuple[float, float],
+) -> tuple[float, ...]:
     from pvlib import pvsystem
 
-    module = _module(settings.module)
+    module = _module(name)
     names = "alpha_sc", "a_ref", "I_L_ref", "I_o_ref", "R_sh_ref", "R_s", "Adjust"
     light_a, dark_a, series_ohm, shunt_ohm, thermal_v = map(
         float,
-        pvsystem.calcparams_cec(SUN_W_M2, cell_temperature_c, *(module[name] for name in names)),
+        pvsystem.calcparams_cec(SUN_W_M2, cell_temperature_c, *(module[key] for key in names)),
     )
-    strings, in_series = settings.strings, settings.modules_per_string
     light_a, dark_a, thermal_v = strings * light_a, strings * dark_a, in_series * thermal_v
     series_ohm, shunt_ohm = series_ohm * in_series / strings, shunt_ohm * in_series / strings
 
@@ -52,10 +74,9 @@ def array_at(settings: PvFarm, irradiance_w_m2: float, cell_temperature_c: float
     if suns := irradiance_w_m2 / SUN_W_M2:
         curve = suns * light_a, dark_a, series_ohm, shunt_ohm / suns, thermal_v
         best_v = pvsystem.max_power_point(*curve, method="newton")["v_mp"]
-        reach_v = farm.LINK_V * (1 - farm.HIGHEST_DUTY), farm.LINK_V * (1 - farm.LOWEST_DUTY)
         voltage_v = float(min(np.clip(best_v, *reach_v), pvsystem.v_from_i(0.0, *curve)))
         current_a = max(float(pvsystem.i_from_v(voltage_v, *curve)), 0.0)
-    return Array(light_a, dark_a, series_ohm, 1 / shunt_ohm, thermal_v, voltage_v, current_a)
+    return light_a, dark_a, series_ohm, 1 / shunt_ohm, thermal_v, voltage_v, current_a
 
 
 @cache

@@ -83,8 +83,9 @@ def test_energy_balances_through_a_fault(fault):
     assert np.ptp(stored_j) > 3000
     imbalance_j = gained_j - (stored_j - stored_j[0])
     # The filter's 53 J is inferred from the 25 kV side, which is wrong while it rings.
-    assert abs(imbalance_j).max() < 60
-    assert abs(imbalance_j[-1]) < 15
+    allowed_j = 1e-3 * array_w.sum() / 40e3
+    assert abs(imbalance_j).max() < 53 + allowed_j
+    assert abs(imbalance_j[-1]) < allowed_j
 
 
 def in_a_sag(*fault):

@@ -20,22 +20,24 @@ def pole_tables(system: Discretised, batch: Sequence[Ports]) -> poles.Poles:
     table = poles.Pole.table(count)
     table["close_step"] = table["open_step"] = table["opened_step"] = table["high_v"] = math.inf
     table["low_v"] = -math.inf
-    impedance_ohm, inductor_ohm, scratch = lanes.zeros((3, count, count, LANES))
-    incidence, response_ohm = np.zeros((nodes, count, LANES)), lanes.zeros((count, nodes, LANES))
+    impedance_ohm, inductor_ohm, inverse = lanes.zeros((3, count, count, LANES))
+    paths, pivot_ohm = np.zeros((nodes, count, LANES)), system.factored.pivot_ohm
     for lane, ports in enumerate(batch):
         own = len(ports.used)
-        response = system.system.solve(ports.incidence)
-        incidence[:, :own, lane], response_ohm[:own, :, lane] = ports.incidence, response.T
+        path = paths[:, :own, lane] = system.factored.forward(ports.incidence)
         inductor_ohm[:own, :own, lane] = ports.l_h / system.stage_s
-        impedance_ohm[:own, :own, lane] = (
-            ports.incidence.T @ response + ports.shared_r_ohm + ports.l_h / system.stage_s
-        )
+        thevenin_ohm = path.T * pivot_ohm @ path
+        impedance_ohm[:own, :own, lane] = thevenin_ohm + ports.shared_r_ohm + ports.l_h / system.stage_s
         for k, (switching, bank) in enumerate(zip(ports.switchings, ports.poles, strict=True)):
             for name, value in _pole_values(switching, bank, system).items():
                 table[name][3 * k : 3 * k + 3, lane] = value
-    taps = np.flatnonzero(incidence.any(axis=(1, 2)))
-    weights = lanes.copy(incidence[taps])
-    return poles.Poles(table, impedance_ohm, inductor_ohm, taps, weights, response_ohm, scratch)
+    by_event = paths.reshape(nodes, count // 3, 3, LANES).swapaxes(0, 1)
+    event, node = np.nonzero(by_event.any(axis=(2, 3)))
+    taps = poles.Tap.table(len(node))
+    taps["node"], taps["pivot_ohm"] = node, pivot_ohm[node]
+    taps["a"], taps["b"], taps["c"] = by_event[event, node].swapaxes(0, 1)
+    bounds = np.searchsorted(event, range(count // 3 + 1))
+    return poles.Poles(table, impedance_ohm, inductor_ohm, taps, bounds, inverse)
 
 
 def _pole_values(switching: Switching, bank: Poles, system: Discretised) -> dict[str, object]:

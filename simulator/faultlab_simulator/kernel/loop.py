@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numba
 from numba.core import event
 
-from faultlab_simulator.kernel import channels, farm, inverter, network, poles
+from faultlab_simulator.kernel import channels, farm, inverter, lines, network, poles
 from faultlab_simulator.kernel.lanes import KERNEL_OPTIONS, Table, at, each, kernel, rows
 from faultlab_simulator.kernel.network import Equations, Layout, Rows
 
@@ -84,14 +84,18 @@ def _compile(source_digest: int) -> Callable[..., None]:
         x = network.split(state.network, layout)
         shown, pole_a = rows(state.network[layout.farm :]), rows(state.network[layout.poles :])
         for step in range(start, stop):
-            switched_in = poles.switch(inputs.events, pole_a, step)
+            switched_in = poles.switch(inputs.events, pole_a, step, step == start)
             _control(state, x, step_s)
-            for stage in range(2):
-                _drive(equations, state, x, stage == 0)
-                network.solve(equations, x)
+            for first_stage in (True, False):
+                network.remember(equations, x)
+                lines.condense(equations, x)
+                _drive(equations, state, x, first_stage)
+                network.forward(equations, x)
                 if switched_in:
-                    poles.compensate(inputs.events, x, len(equations.nodes), pole_a, stage == 0)
-                network.finish_stage(equations, x, stage == 0)
+                    poles.compensate(inputs.events, x, pole_a, first_stage)
+                network.backward(equations, x)
+                lines.expand(equations, x, first_stage)
+                network.move_on(equations, x, first_stage)
             if len(state.farms):
                 unit, sky = at(state.inverters, 0), at(inputs.sky, 0)
                 farm.advance(at(state.farms, 0), unit, sky, x, shown, step, step_s)

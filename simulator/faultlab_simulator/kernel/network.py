@@ -20,14 +20,17 @@ REACH = (1 - GAMMA) / GAMMA
 
 
 class Node(Struct):
+    """A node that does not lie inside a line."""
+
     capacitor_s: float
     """C / γh"""
     pivot_ohm: float
     """1 / D, where Y = L D Lᵀ."""
+    row: int
 
 
 class Factor(Struct):
-    """An entry of L."""
+    """An entry of L between two such nodes."""
 
     value: float
     row: int
@@ -66,8 +69,8 @@ class Equations(NamedTuple):
     factors: Table
     """In an order in which forward substitution can take them."""
     branches: Table
-    plain_branches: int
-    """The first branches only join `a` to `b`, as a line's sections do."""
+    ladders: Table
+    rungs: Table
 
 
 class Rows(NamedTuple):
@@ -78,6 +81,7 @@ class Rows(NamedTuple):
     """Where stage 2 started, which tells a capacitor's current."""
     solved_v: Lanes
     injected_a: Lanes
+    """After forward substitution, L⁻¹ times that."""
     current_a: Lanes
 
 
@@ -115,53 +119,58 @@ def _advance(tone: Tone, first_stage: bool) -> tuple[Lanes, Lanes]:
 
 
 @kernel
-def solve(equations: Equations, x: Rows) -> None:
-    """L D Lᵀ · solved = injected."""
+def remember(equations: Equations, x: Rows) -> None:
+    """Inject the currents by which capacitors and inductors hold on to the starting state."""
+    for k in range(len(equations.nodes)):
+        node = at(equations.nodes, k)
+        x.injected_a[node.row] = node.capacitor_s * x.voltage_v[node.row]
+    for k in range(len(equations.branches)):
+        branch = at(equations.branches, k)
+        history_a = branch.memory * x.current_a[k]
+        x.injected_a[branch.a] -= history_a
+        # Adding zeros to the ground's row would make every branch wait for the one before.
+        if branch.weight_b:
+            x.injected_a[branch.b] += branch.weight_b * history_a
+        if branch.weight_c:
+            x.injected_a[branch.c] += branch.weight_c * history_a
+
+
+@kernel
+def forward(equations: Equations, x: Rows) -> None:
     for k in range(len(equations.factors)):
         entry = at(equations.factors, k)
         x.injected_a[entry.row] -= entry.value * x.injected_a[entry.column]
-    for n in range(len(equations.nodes)):
-        x.solved_v[n] = at(equations.nodes, n).pivot_ohm * x.injected_a[n]
+
+
+@kernel
+def backward(equations: Equations, x: Rows) -> None:
+    for k in range(len(equations.nodes)):
+        node = at(equations.nodes, k)
+        x.solved_v[node.row] = node.pivot_ohm * x.injected_a[node.row]
     for k in range(len(equations.factors) - 1, -1, -1):
         entry = at(equations.factors, k)
         x.solved_v[entry.column] -= entry.value * x.solved_v[entry.row]
 
 
 @kernel
-def finish_stage(equations: Equations, x: Rows, first_stage: bool) -> None:
-    """Move to where the next stage starts, and inject what that state remembers."""
-    for n in range(len(equations.nodes)):
-        v = x.solved_v[n]
+def move_on(equations: Equations, x: Rows, first_stage: bool) -> None:
+    """To where the next stage starts."""
+    for k in range(len(equations.nodes)):
+        row = at(equations.nodes, k).row
+        voltage_v = x.voltage_v[row] = onward(x.voltage_v[row], x.solved_v[row], first_stage)
         if first_stage:
-            v = x.voltage_v[n] + REACH * (v - x.voltage_v[n])
-            x.start_v[n] = v
-        else:
-            x.voltage_v[n] = v
-        x.injected_a[n] = at(equations.nodes, n).capacitor_s * v
-    for k in range(equations.plain_branches):
+            x.start_v[row] = voltage_v
+    for k in range(len(equations.branches)):
         branch = at(equations.branches, k)
-        a, b = branch.a, branch.b
-        history_a = _carry(branch, x, k, x.solved_v[a] - x.solved_v[b], first_stage)
-        x.injected_a[a] -= history_a
-        x.injected_a[b] += history_a
-    for k in range(equations.plain_branches, len(equations.branches)):
-        branch = at(equations.branches, k)
-        a, b, c = branch.a, branch.b, branch.c
-        across_v = x.solved_v[a] - branch.weight_b * x.solved_v[b] - branch.weight_c * x.solved_v[c]
-        history_a = _carry(branch, x, k, across_v, first_stage)
-        x.injected_a[a] -= history_a
-        x.injected_a[b] += branch.weight_b * history_a
-        x.injected_a[c] += branch.weight_c * history_a
+        across_v = x.solved_v[branch.a] - branch.weight_b * x.solved_v[branch.b]
+        across_v -= branch.weight_c * x.solved_v[branch.c]
+        solved_a = branch.conductance_s * across_v + branch.memory * x.current_a[k]
+        x.current_a[k] = onward(x.current_a[k], solved_a, first_stage)
 
 
 @kernel
-def _carry(branch: Branch, x: Rows, k: int, across_v: Lanes, first_stage: bool) -> Lanes:
-    start_a = x.current_a[k]
-    current_a = branch.conductance_s * across_v + branch.memory * start_a
-    if first_stage:
-        current_a = start_a + REACH * (current_a - start_a)
-    x.current_a[k] = current_a
-    return branch.memory * current_a
+def onward(start: Lanes, solved: Lanes, first_stage: bool) -> Lanes:
+    return start + REACH * (solved - start) if first_stage else solved
 
 
 class Layout(NamedTuple):

@@ -1,7 +1,7 @@
 """Events as switched poles that draw current from the healthy network (compensation).
 
-The network is solved without them. The poles then see its open-circuit voltages u behind its
-Thévenin impedance, and their currents correct every node:
+The network's matrix is without them. Between its two substitutions, the poles see its open-circuit
+voltages u behind its Thévenin impedance, and take their currents out of what is injected:
 
     u = (Z_network + R + L/γh) i − (L/γh) î + v_capacitor + v_nonlinear
 
@@ -60,7 +60,19 @@ class Pole(Struct):
     random: Lanes
 
     driving_v: Lanes
+    given: Lanes
+    """The right side of its equation: volts while it conducts, else amperes."""
     solved_a: Lanes
+
+
+class Tap(Struct):
+    """A row of L⁻¹ times the poles' incidence, which is zero off their path to the last node."""
+
+    a: Lanes
+    b: Lanes
+    c: Lanes
+    pivot_ohm: float
+    node: int
 
 
 class Poles(NamedTuple):
@@ -71,18 +83,17 @@ class Poles(NamedTuple):
     """(pole, pole): all that is linear and constant."""
     inductor_ohm: Table
     """(pole, pole): L / γh"""
-    tap_nodes: Table
-    tap_weights: Table
-    """(tap, pole): the open-circuit voltages from the nodes."""
-    response_ohm: Table
-    """(pole, node): what one ampere in a pole takes off each node."""
-    scratch: Table
+    taps: Table
+    tap_bounds: Table
+    """Event k, which has poles 3k to 3k + 2, has the taps from bounds[k] up to bounds[k + 1]."""
+    inverse: Table
+    """(pole, pole): of the poles' equations, as they are now switched."""
 
 
 @kernel
-def switch(events: Poles, current_a: Lanes, step: int) -> bool:
+def switch(events: Poles, current_a: Lanes, step: int, first_step: bool) -> bool:
     """Close and open poles at the start of a step. Returns whether any takes part in it."""
-    active = False
+    active = changed = False
     for k in range(len(events.poles)):
         pole, now_a = at(events.poles, k), current_a[k]
         conducting = pole.conducting > 0.0
@@ -95,15 +106,17 @@ def switch(events: Poles, current_a: Lanes, step: int) -> bool:
             pole.conducting = where(opening, 0.0, pole.conducting)
             pole.opened_step = where(opening, step + 1, pole.opened_step)
             pole.previous_a = now_a
-            _redraw_arc(pole, now_a)
+            changed |= _redraw_arc(pole, now_a) | anywhere(opening)
         if anywhere(pole.close_step == step):
-            active = True
+            active = changed = True
             pole.conducting = where(pole.close_step == step, 1.0, pole.conducting)
+    if changed or first_step:
+        _invert(events)
     return active
 
 
 @kernel
-def _redraw_arc(pole: Pole, current_a: Lanes) -> None:
+def _redraw_arc(pole: Pole, current_a: Lanes) -> bool:
     """New values where the voltage passes zero: the arc is out, so nothing jumps."""
     due = (pole.polarity * current_a < 0.0) & (pole.scatter > 0.0)
     if anywhere(due):
@@ -111,6 +124,7 @@ def _redraw_arc(pole: Pole, current_a: Lanes) -> None:
         pole.low_v = where(due, pole.mean_low_v * _draw(pole, due), pole.low_v)
         pole.high_v = where(due, pole.mean_high_v * _draw(pole, due), pole.high_v)
     pole.polarity = where(pole.region != 0.0, pole.region, where(due, 0.0, pole.polarity))
+    return anywhere(due)
 
 
 @kernel
@@ -121,17 +135,17 @@ def _draw(pole: Pole, due: Lanes) -> Lanes:
 
 
 @kernel
-def compensate(events: Poles, x: Rows, nodes: int, current_a: Lanes, first_stage: bool) -> None:
+def compensate(events: Poles, x: Rows, current_a: Lanes, first_stage: bool) -> None:
     count = len(events.poles)
-    weights, inductor_ohm = rows(events.tap_weights), rows(events.inductor_ohm)
+    inductor_ohm = rows(events.inductor_ohm)
     for k in range(count):
         pole = at(events.poles, k)
         driving_v = pole.flux_v - pole.capacitor_v
-        for tap in range(len(events.tap_nodes)):
-            driving_v += weights[tap * count + k] * x.solved_v[events.tap_nodes[tap]]
         for j in range(count):
             driving_v += inductor_ohm[k * count + j] * current_a[j]
         pole.driving_v = driving_v
+    for event in range(count // 3):
+        _add_open_circuit_voltages(events, x, event)
 
     # A pole that opens in this step is led to zero so that stage 2 starts there. Cutting it in
     # one stage would leave a slope behind, and with it a spike across any inductance.
@@ -140,9 +154,9 @@ def compensate(events: Poles, x: Rows, nodes: int, current_a: Lanes, first_stage
         _solve_currents(events, current_a, landing)
         if not _move_regions(events):
             break
+        _invert(events)
 
     reach = REACH if first_stage else 1.0
-    response_ohm = rows(events.response_ohm)
     for k in range(count):
         pole = at(events.poles, k)
         solved_a = pole.solved_a
@@ -150,9 +164,34 @@ def compensate(events: Poles, x: Rows, nodes: int, current_a: Lanes, first_stage
         pole.capacitor_v += reach * pole.capacitor_ohm * solved_a
         flux_v = where(pole.region == 0.0, pole.slope_ohm * solved_a, _plateau_v(pole))
         pole.flux_v += reach * (pole.is_core * flux_v - pole.flux_v)
-        if anywhere(solved_a != 0.0):
-            for n in range(nodes):
-                x.solved_v[n] -= response_ohm[k * nodes + n] * solved_a
+    for event in range(count // 3):
+        _draw_currents(events, x, event)
+
+
+@kernel
+def _three(events: Poles, event: int) -> tuple[Pole, Pole, Pole]:
+    first = 3 * event
+    return at(events.poles, first), at(events.poles, first + 1), at(events.poles, first + 2)
+
+
+@kernel
+def _add_open_circuit_voltages(events: Poles, x: Rows, event: int) -> None:
+    a, b, c = _three(events, event)
+    va, vb, vc = a.driving_v, b.driving_v, c.driving_v
+    for k in range(events.tap_bounds[event], events.tap_bounds[event + 1]):
+        tap = at(events.taps, k)
+        node_v = tap.pivot_ohm * x.injected_a[tap.node]
+        va, vb, vc = va + tap.a * node_v, vb + tap.b * node_v, vc + tap.c * node_v
+    a.driving_v, b.driving_v, c.driving_v = va, vb, vc
+
+
+@kernel
+def _draw_currents(events: Poles, x: Rows, event: int) -> None:
+    a, b, c = _three(events, event)
+    ia, ib, ic = a.solved_a, b.solved_a, c.solved_a
+    for k in range(events.tap_bounds[event], events.tap_bounds[event + 1]):
+        tap = at(events.taps, k)
+        x.injected_a[tap.node] -= tap.a * ia + tap.b * ib + tap.c * ic
 
 
 @kernel
@@ -161,32 +200,43 @@ def _plateau_v(pole: Pole) -> Lanes:
 
 
 @kernel
-def _solve_currents(events: Poles, current_a: Lanes, landing: float) -> None:
-    """Gaussian elimination. The row of a pole that does not conduct just states its current."""
+def _invert(events: Poles) -> None:
+    """By Gauss and Jordan. The row of a pole that does not conduct just states its current."""
     count = len(events.poles)
-    z, fixed_ohm = rows(events.scratch), rows(events.impedance_ohm)
+    m, fixed_ohm = rows(events.inverse), rows(events.impedance_ohm)
     for k in range(count):
         pole = at(events.poles, k)
         on = pole.conducting > 0.0
         for j in range(count):
-            z[k * count + j] = where(on, fixed_ohm[k * count + j], 0.0)
+            m[k * count + j] = where(on, fixed_ohm[k * count + j], 0.0)
         own_ohm = pole.resistance_ohm + pole.capacitor_ohm
         own_ohm += where(pole.region == 0.0, pole.slope_ohm, 0.0)
-        z[k * count + k] += where(on, own_ohm, 1.0)
-        pole.solved_a = where(on, pole.driving_v - _plateau_v(pole), landing * current_a[k])
+        m[k * count + k] += where(on, own_ohm, 1.0)
     for k in range(count):
-        inverse = each(1.0) / z[k * count + k]
-        z[k * count + k] = inverse
-        for below in range(k + 1, count):
-            ratio = z[below * count + k] * inverse
-            for j in range(k + 1, count):
-                z[below * count + j] -= ratio * z[k * count + j]
-            at(events.poles, below).solved_a -= ratio * at(events.poles, k).solved_a
-    for k in range(count - 1, -1, -1):
+        scale = 1.0 / m[k * count + k]
+        m[k * count + k] = each(1.0)
+        for j in range(count):
+            m[k * count + j] *= scale
+        for other in range(count):
+            if other != k:
+                ratio = m[other * count + k]
+                m[other * count + k] = each(0.0)
+                for j in range(count):
+                    m[other * count + j] -= ratio * m[k * count + j]
+
+
+@kernel
+def _solve_currents(events: Poles, current_a: Lanes, landing: float) -> None:
+    count, inverse = len(events.poles), rows(events.inverse)
+    for k in range(count):
         pole = at(events.poles, k)
-        for j in range(k + 1, count):
-            pole.solved_a -= z[k * count + j] * at(events.poles, j).solved_a
-        pole.solved_a *= z[k * count + k]
+        linear_v = pole.driving_v - _plateau_v(pole)
+        pole.given = where(pole.conducting > 0.0, linear_v, landing * current_a[k])
+    for k in range(count):
+        solved_a = each(0.0)
+        for j in range(count):
+            solved_a += inverse[k * count + j] * at(events.poles, j).given
+        at(events.poles, k).solved_a = solved_a
 
 
 @kernel

@@ -27,6 +27,8 @@ class LineConstants:
 class Line:
     points: list[int]
     """The ends of the sections, from `from_bus` to `to_bus`."""
+    series_branches: list[list[int]]
+    """(section, axis)"""
     section_ohm: NDArray[np.complex128]
     terminals: tuple[Terminal, Terminal]
     nominal_v: float
@@ -70,16 +72,15 @@ def add_line(
     section_ohm = constants.z_ohm / sections
     half_f = constants.capacitance_f / (2 * sections)
     half_s = constants.conductance_s / (2 * sections)
-    members = []
+    series: list[list[int]] = []
+    shunts: dict[int, list[int]] = {}
     for left, right in pairwise(points):
-        branches = []
-        for axis in range(3):
-            terminals = {left + axis: 1.0, right + axis: -1.0}
-            branches.append(circuit.add_impedance(terminals, section_ohm[axis]))
-            for point in (left, right):
+        axes = ({left + axis: 1.0, right + axis: -1.0} for axis in range(3))
+        series.append(list(map(circuit.add_impedance, axes, section_ohm)))
+        for point in (left, right):
+            shunts[point] = []
+            for axis in range(3):
                 circuit.capacitance_f[point + axis] += half_f[axis]
-                branches += circuit.add_admittance({point + axis: 1.0}, half_s[axis])
-        members.append(branches)
-    first = Terminal(points[0], members[0], tuple(half_f))
-    last = Terminal(points[-1], members[-1], tuple(half_f))
-    return Line(points, section_ohm, (first, last), nominal_v)
+                shunts[point] += circuit.add_admittance({point + axis: 1.0}, half_s[axis])
+    first, last = (Terminal(points[k], series[k] + shunts[points[k]], tuple(half_f)) for k in (0, -1))
+    return Line(points, series, section_ohm, (first, last), nominal_v)
