@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse.csgraph import connected_components
 
 from faultlab_simulator.assembly.factoring import Factored
 from faultlab_simulator.kernel import farm, lines, network
@@ -30,18 +31,24 @@ class Discretised:
         ]
         inner = np.array([node for along, _ in ladders for node in along[1:-1]], dtype=int)
         sections = [int(branch) for _, branches in ladders for branch in branches]
-        outer = np.setdiff1d(range(nodes), inner)
-        self.factored = Factored(matrices.nodal_admittance_s(1 / self.stage_s), inner)
+        firsts = [supply.branch for supply in model.supplies] + [c.choke for c in model.converters]
+        driven = [first + axis for first in firsts for axis in range(2)]
+        y_s = matrices.nodal_admittance_s(1 / self.stage_s)
+        self.factored = Factored(y_s, inner)
+
+        # What no source, inverter or event can reach stays at zero, as behind a delta winding.
+        _, part = connected_components(y_s, directed=False)
+        live = np.isin(part, part[matrices.incidence[driven + sections].indices])
+        outer = np.setdiff1d(np.flatnonzero(live), inner)
+        remembering = np.flatnonzero(matrices.l_h * (abs(matrices.incidence) @ live))
         node_table = network.Node.table(len(outer))
         node_table["row"], node_table["capacitor_s"] = outer, self._capacitor_s[outer]
         node_table["pivot_ohm"] = self.factored.pivot_ohm[outer]
 
-        others = sorted({*np.flatnonzero(matrices.l_h).tolist(), *watched} - set(sections))
+        others = sorted({*remembering.tolist(), *watched} - set(sections))
         self.kept = np.array(others + sections)
         self.slot = {branch: slot for slot, branch in enumerate(others + sections)}
         self.scale = np.ones(len(self.kept))
-        firsts = [supply.branch for supply in model.supplies] + [c.choke for c in model.converters]
-        driven = [first + axis for first in firsts for axis in range(2)]
         self.equations = network.Equations(
             node_table,
             self.factored.table(outer),

@@ -6,7 +6,7 @@ of a stage's forward work and one sweep back does the rest, with the neighbours 
 """
 
 from faultlab_simulator.kernel.lanes import Struct, at, each, kernel
-from faultlab_simulator.kernel.network import Equations, Rows, onward
+from faultlab_simulator.kernel.network import Equations, Rows, onward, onward_branch
 
 STRIDE = 3
 """From one inner node to the next on its axis."""
@@ -56,7 +56,7 @@ def expand(equations: Equations, x: Rows, first_stage: bool) -> None:
     """From the voltages at its ends, solve each ladder and move it on."""
     for n in range(len(equations.ladders)):
         ladder = at(equations.ladders, n)
-        memory, conductance_s = ladder.memory, ladder.conductance_s
+        conductance_s, memory = onward_branch(ladder.conductance_s, ladder.memory, first_stage)
         node, branch, first = ladder.first_node, ladder.first_branch, ladder.first_rung
         left_v, next_v = x.solved_v[ladder.left], x.solved_v[ladder.right]
         for k in range(ladder.rungs - 1, -1, -1):
@@ -64,9 +64,7 @@ def expand(equations: Equations, x: Rows, first_stage: bool) -> None:
             solved_v = rung.pivot_ohm * x.injected_a[row] - rung.to_left * left_v
             solved_v -= rung.to_next * next_v
             x.voltage_v[row] = onward(x.voltage_v[row], solved_v, first_stage)
-            start_a = x.current_a[branch + k + 1]
-            solved_a = conductance_s * (solved_v - next_v) + memory * start_a
-            x.current_a[branch + k + 1] = onward(start_a, solved_a, first_stage)
+            slot = branch + k + 1
+            x.current_a[slot] = conductance_s * (solved_v - next_v) + memory * x.current_a[slot]
             next_v = solved_v
-        solved_a = conductance_s * (left_v - next_v) + memory * x.current_a[branch]
-        x.current_a[branch] = onward(x.current_a[branch], solved_a, first_stage)
+        x.current_a[branch] = conductance_s * (left_v - next_v) + memory * x.current_a[branch]

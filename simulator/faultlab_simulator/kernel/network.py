@@ -164,13 +164,19 @@ def move_on(equations: Equations, x: Rows, first_stage: bool) -> None:
         branch = at(equations.branches, k)
         across_v = x.solved_v[branch.a] - branch.weight_b * x.solved_v[branch.b]
         across_v -= branch.weight_c * x.solved_v[branch.c]
-        solved_a = branch.conductance_s * across_v + branch.memory * x.current_a[k]
-        x.current_a[k] = onward(x.current_a[k], solved_a, first_stage)
+        conductance_s, memory = onward_branch(branch.conductance_s, branch.memory, first_stage)
+        x.current_a[k] = conductance_s * across_v + memory * x.current_a[k]
 
 
 @kernel
 def onward(start: Lanes, solved: Lanes, first_stage: bool) -> Lanes:
     return start + REACH * (solved - start) if first_stage else solved
+
+
+@kernel
+def onward_branch(conductance_s: float, memory: float, first_stage: bool) -> tuple[float, float]:
+    """A branch's two weights with `onward` folded in."""
+    return onward(0.0, conductance_s, first_stage), onward(1.0, memory, first_stage)
 
 
 class Layout(NamedTuple):
