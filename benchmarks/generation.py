@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import faultlab
-from benchmarks.timing import Timing, call, command, median, process, show
+from benchmarks.timing import Timing, call, command, median, once, process, show
 
 PAPER_CASES = 1150
 PEER_CASES = 7
@@ -31,7 +31,7 @@ def run(folder: Path) -> None:
 
     # In turn, so that a change in the machine's load falls on both.
     rounds = [(_peer_s(22, folder), generate("--jobs", 1), _peer_s(3, folder)) for _ in range(3)]
-    whole_s, one, short_s = (sorted(column)[1] for column in zip(*rounds, strict=True))
+    whole_s, one, short_s = _medians(rounds)
     for sections, case_s in ((22, whole_s), (3, short_s)):
         peer = Timing(PAPER_CASES * case_s, PAPER_CASES * case_s)
         show(f"DPsim, {sections} sections, 1,150 cases", peer, f"scaled from {case_s:.2f} s a case")
@@ -40,9 +40,14 @@ def run(folder: Path) -> None:
         "`generate paper --jobs 1`", one, "{} less CPU time; {} against 3 sections".format(*ratios)
     )
     show("`generate paper`", median(generate))
-    twin = partial(faultlab.generate, "paper", paper, progress=False)
-    alone = show("`faultlab.generate`, `paper`, 1 job", call(partial(twin, jobs=1)))
-    both = call(partial(twin, jobs=2))
+
+    def twin(jobs: int) -> Timing:
+        paper.unlink()
+        return once(partial(faultlab.generate, "paper", paper, jobs=jobs, progress=False))
+
+    faultlab.simulate()
+    alone, both = _medians([(twin(1), twin(2)) for _ in range(5)])
+    show("`faultlab.generate`, `paper`, 1 job", alone)
     show("the same, 2 jobs", both, f"{alone.wall_s / both.wall_s:.2f} times the rate")
     show(
         "`generate paper --compress`",
@@ -70,6 +75,10 @@ def run(folder: Path) -> None:
     show("reading its 4,000 records", call(lambda: sum(record.samples for record in field)))
     show("`--help`", median(partial(command, "--help"), 5))
     show("`init`", command("init", "-o", folder / "first.toml"))
+
+
+def _medians(rounds: list[tuple]) -> list:
+    return [sorted(column)[len(rounds) // 2] for column in zip(*rounds, strict=True)]
 
 
 def _peer_s(sections: int, folder: Path) -> float:

@@ -54,16 +54,16 @@ def command(*arguments: object, stdin: Path | None = None) -> Timing:
     return process("-m", "faultlab", *arguments, stdin=stdin)
 
 
+def once(function: Callable[[], object]) -> Timing:
+    wall_s, cpu_s = time.perf_counter(), time.process_time()
+    function()
+    return Timing(time.perf_counter() - wall_s, time.process_time() - cpu_s)
+
+
 def call(function: Callable[[], object], repeats: int = 3) -> Timing:
     """The median of some calls in this process, after one that is not counted."""
-
-    def measure() -> Timing:
-        wall_s, cpu_s = time.perf_counter(), time.process_time()
-        function()
-        return Timing(time.perf_counter() - wall_s, time.process_time() - cpu_s)
-
     function()
-    return median(measure, repeats)
+    return median(lambda: once(function), repeats)
 
 
 def show(what: str, timing: Timing, remark: str = "") -> Timing:

@@ -9,6 +9,12 @@ from pathlib import Path
 PathLike = str | os.PathLike[str]
 
 
+def sync(path: Path) -> None:
+    """Wait until what has been written to a file is on the disk."""
+    with path.open("rb+") as written:
+        os.fsync(written.fileno())
+
+
 @contextmanager
 def replacing(
     target: PathLike, *, folder: Path | None = None, durable: bool = True
@@ -25,8 +31,7 @@ def replacing(
     try:
         yield draft
         if durable:
-            with draft.open("rb+") as written:
-                os.fsync(written.fileno())
+            sync(draft)
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)

@@ -11,7 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 from faultlab_datasets.errors import FaultlabError
-from faultlab_datasets.files import PathLike, replacing
+from faultlab_datasets.files import PathLike, replacing, sync
 from faultlab_datasets.generation.runner import Runner, runner_for
 from faultlab_datasets.generation.workspace import Workspace
 from faultlab_datasets.hdf5 import writer
@@ -79,7 +79,7 @@ def generate(
         made = spread(_make_shard, tasks, jobs=jobs, scheduler=scheduler, prefer=prefer)
         finished = (start if start in done else next(made) for start in starts)
         try:
-            _assemble(runner, workspace, finished, sharded, progress)
+            _assemble(runner, workspace, finished, sharded, jobs != 1, progress)
         finally:
             made.close()
     return Path(path)
@@ -100,7 +100,12 @@ def _make_shard(suite: Suite, start: int, stop: int, path: Path, durable: bool) 
 
 
 def _assemble(
-    runner: Runner, workspace: Workspace, finished: Iterator[int], sharded: bool, progress: bool
+    runner: Runner,
+    workspace: Workspace,
+    finished: Iterator[int],
+    sharded: bool,
+    in_parallel: bool,
+    progress: bool,
 ) -> None:
     plan, suite = runner.plan, runner.plan.suite
     labels, old_shards = LabelTable(plan), workspace.old_shard_folders()
@@ -118,6 +123,8 @@ def _assemble(
                 cleared = out.add_shard(workspace.shard(start), start)
                 clear_samples[start : start + len(cleared)] = cleared
                 bar.update(len(cleared))
+                if in_parallel and not sharded:
+                    sync(draft)  # while the workers run, rather than after them
             for start in range(0, plan.cases, writer.COLUMN_CHUNK):
                 stop = min(start + writer.COLUMN_CHUNK, plan.cases)
                 out.add_labels(start, labels.columns(start, stop))

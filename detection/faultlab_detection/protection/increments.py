@@ -83,19 +83,17 @@ class Disturbance:
         """A sine and an offset fitted to the increments; from a cycle on, the offset may decay."""
         turns, increments = self.turns[start:stop], self.increments[:, start:stop]
         whole = stop - start >= self.before.cycle - 1
-        rows = [turns.real, -turns.imag, np.ones(len(turns))]
-        basis = np.array([*rows, np.linspace(-1, 1, len(turns))] if whole else rows)
+        basis = np.ones((3 + whole, len(turns)))
+        basis[0], basis[1], basis[3:] = turns.real, -turns.imag, np.arange(len(turns)) / len(turns)
         fitted = np.linalg.solve(basis @ basis.T + 1e-9 * np.eye(len(basis)), basis @ increments.T)
         left = increments - fitted.T @ basis
-        second, third = (
-            whole
-            * (order < self.before.cycle / 2)
-            * (left @ turns.conj() ** order)
-            * 2
-            / len(turns)
-            for order in (2, 3)
-        )
-        return Change(fitted[0] + 1j * fitted[1], second, third, np.sqrt((left**2).mean(axis=1)))
+        # Real products: a real matrix times a complex vector would first be made complex.
+        square = turns * turns
+        waves = np.stack([square, square * turns], axis=1).view(float)
+        seen = whole * (np.array([2, 3]) < self.before.cycle / 2) * (2 / len(turns))
+        second, third = ((left @ waves).view(complex).conj() * seen).T
+        misfit = np.sqrt(np.einsum("cs,cs->c", left, left) / len(turns))
+        return Change(fitted[0] + 1j * fitted[1], second, third, misfit)
 
 
 def _turns(omega_rad: float, start: int, stop: int, count: int) -> NDArray[np.complex128]:

@@ -19,7 +19,6 @@ LOAD_ANGLE_DEG = 45.0
 ARC_THIRD_HARMONIC = 0.04, 0.6
 TRANSMISSION_PEAK_V, LOW_VOLTAGE_PEAK_V = 33e3, 820.0
 """Above 40 kV between phases no load is on one phase; up to 1 kV rectifiers look like arcs."""
-FIRST_CYCLES, LAST_CYCLES = 0.5, 4.0
 
 
 class _View:
@@ -40,26 +39,31 @@ class _View:
 
 
 def is_fault(disturbance: Disturbance, stop: int) -> bool:
-    """Judging by the first `stop` samples."""
+    """Judging by the first `stop` samples. The surer a sign is, the sooner it counts."""
     before = disturbance.before
     cycles = stop / before.cycle
-    if cycles < FIRST_CYCLES - 0.5 / before.cycle or stop < 5:
+    if cycles < 0.45 or stop < 5:
         return False
-    view = _View(before, disturbance.change(max(stop - round(before.cycle), 0), stop))
-    if cycles < 0.9:
-        return _sags(view, DEEP_SAG) or (
-            _sags(view, SAG) and view.rise_a > 3 * view.load_a and _is_clean(view)
+    start = max(stop - round(before.cycle), 0)
+    peak_v = abs(before.phasors[:3]).max()
+    may_sag = cycles < 2.1 and abs(disturbance.increments[:3, start:stop]).max() > SAG / 2 * peak_v
+    may_overload = 1.4 < cycles < 2.1  # earlier, the window still holds the first ringing
+    if may_sag or may_overload:
+        view = _View(before, disturbance.change(start, stop))
+        plain = _is_clean_short_circuit(view) if cycles < 0.9 else not _inrush_sag(view)
+        return (may_sag and _sags(view, SAG if plain else DEEP_SAG)) or (
+            may_overload and _overcurrent(view)
         )
-    if cycles < 2.1 and (_sags(view, DEEP_SAG) or (_sags(view, SAG) and not _inrush_sag(view))):
-        return True
-    if cycles < 1.4:  # the window still holds the first ringing
-        return False
-    whole = _View(before, disturbance.change(round(before.cycle / 2), stop))
-    return _overcurrent(view) or (cycles > 2.4 and _arcs(whole))
+    if cycles > 2.4:
+        view = _View(before, disturbance.change(round(before.cycle / 2), stop))
+        return _arcs(view) or _overcurrent(view)
+    return False
 
 
-def _is_clean(view: _View) -> bool:
-    return bool(view.change.misfit[3 + view.phase] < 0.05 * view.drawn_a)
+def _is_clean_short_circuit(view: _View) -> bool:
+    return bool(
+        view.rise_a > 3 * view.load_a and view.change.misfit[3 + view.phase] < 0.05 * view.drawn_a
+    )
 
 
 def _inrush_sag(view: _View) -> bool:
@@ -93,16 +97,18 @@ def _unbalance(phasors: NDArray) -> tuple[float, float]:
 
 def _overcurrent(view: _View) -> bool:
     """An unbalanced current, too large and too inductive for a load, that is no inrush."""
+    if view.is_inrush or view.rise_a < 0.5 * view.load_a:
+        return False
     lesser_a, greater_a = _unbalance(view.di)
     unbalanced = lesser_a > 0.35 * greater_a and _unbalance(view.i)[0] > 2 * _unbalance(view.i0)[0]
-    if view.is_inrush or not unbalanced or view.drawn_a < 20 * view.noise[3:].max():
+    if not unbalanced or view.drawn_a < 20 * view.noise[3:].max():
         return False
     if view.change.misfit[3 + view.phase] > 0.3 * view.drawn_a:
         return False
     live_v = abs(view.v).max()
     if live_v < 10 * view.change.misfit[:3].min() or not live_v:
         return bool(view.had_current and view.rise_a > 2 * view.load_a)
-    if view.rise_a < 0.5 * view.load_a or abs(view.dv).max() < 0.01 * live_v:
+    if abs(view.dv).max() < 0.01 * live_v:
         return False
     if live_v > TRANSMISSION_PEAK_V:
         # One pole that recloses leaves the voltages balanced, and higher than they were.

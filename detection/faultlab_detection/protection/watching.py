@@ -44,6 +44,17 @@ class Examination:
     """The largest rise of a current's rms so far, and the deepest fall of a voltage's."""
     followed: int = 0
 
+    def faded(self, samples: NDArray) -> NDArray[np.bool_]:
+        """For the next half cycles, (6, half cycle, sample): whether the fault's sign is gone."""
+        peaks = np.sqrt(2 * np.einsum("cks,cks->ck", samples, samples) / samples.shape[2])
+        had = abs(self.before.phasors)[:, None]
+        signs = np.array([(peaks[3:] - had[3:]).max(axis=0), (had[:3] - peaks[:3]).max(axis=0)])
+        strongest = np.maximum(np.maximum.accumulate(signs, axis=1), self.strongest[:, None])
+        self.strongest, self.followed = strongest[:, -1], self.followed + samples.shape[1]
+        by_current = strongest[0] * had[:3].max() >= 2 * strongest[1] * had[3:].max()
+        weak = signs < 0.3 * strongest
+        return np.where(by_current, weak[0], weak[1])
+
 
 class Watch:
     def __init__(self, judge: Judge, sample_rate_hz: float, frequency_hz: float) -> None:
@@ -126,27 +137,19 @@ class Watch:
         verdict = min(self._looks[np.flatnonzero(examination.odds > 0)], default=math.inf)
         if len(examination.odds) == len(self._looks) and verdict == math.inf:
             limit = last_look
-        # The rms is taken over half cycles, counted from the trigger.
-        first = examination.start + examination.followed * half
-        count = (min(stop, limit) - first) // half
-        if count > 0:
+        while examination.end == math.inf:
+            # Half cycles count from the trigger. A few at a time, since most faults are short.
+            first = examination.start + examination.followed * half
+            count = min((min(stop, limit) - first) // half, 32)
+            if count <= 0:
+                break
             samples = self._samples(first, first + count * half).reshape(6, count, half)
-            peaks = np.sqrt(2 * np.einsum("cks,cks->ck", samples, samples) / half)
-            had = abs(examination.before.phasors)[:, None]
-            signs = np.array([(peaks[3:] - had[3:]).max(axis=0), (had[:3] - peaks[:3]).max(axis=0)])
-            strongest = np.maximum.accumulate(np.c_[examination.strongest, signs], axis=1)[:, 1:]
-            by_current = strongest[0] * had[:3].max() >= 2 * strongest[1] * had[3:].max()
-            faded = signs < 0.3 * strongest
-            gone = np.where(by_current, faded[0], faded[1])
-            ends = (examination.followed + 1 + np.arange(count)) * half
-            gone &= ends > max(2 * half, verdict)
-            examination.strongest = strongest[:, -1]
-            examination.followed += count
+            ends = first + half * np.arange(1, count + 1)
+            gone = examination.faded(samples) & (ends > examination.start + max(2 * half, verdict))
             if gone.any():
-                examination.end = first + (gone.argmax() + 1) * half
-                return
+                examination.end = ends[gone.argmax()]
         if stop >= limit:
-            examination.end = limit
+            examination.end = min(examination.end, limit)
 
     def _forget(self) -> None:
         stop = self._first + self._kept.shape[1]

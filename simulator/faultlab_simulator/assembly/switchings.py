@@ -27,7 +27,9 @@ def pole_tables(system: Discretised, batch: Sequence[Ports]) -> poles.Poles:
         path = paths[:, :own, lane] = system.factored.forward(ports.incidence)
         inductor_ohm[:own, :own, lane] = ports.l_h / system.stage_s
         thevenin_ohm = path.T * pivot_ohm @ path
-        impedance_ohm[:own, :own, lane] = thevenin_ohm + ports.shared_r_ohm + ports.l_h / system.stage_s
+        impedance_ohm[:own, :own, lane] = (
+            thevenin_ohm + ports.shared_r_ohm + ports.l_h / system.stage_s
+        )
         for k, (switching, bank) in enumerate(zip(ports.switchings, ports.poles, strict=True)):
             for name, value in _pole_values(switching, bank, system).items():
                 table[name][3 * k : 3 * k + 3, lane] = value

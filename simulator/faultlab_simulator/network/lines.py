@@ -82,5 +82,7 @@ def add_line(
             for axis in range(3):
                 circuit.capacitance_f[point + axis] += half_f[axis]
                 shunts[point] += circuit.add_admittance({point + axis: 1.0}, half_s[axis])
-    first, last = (Terminal(points[k], series[k] + shunts[points[k]], tuple(half_f)) for k in (0, -1))
+    first, last = (
+        Terminal(points[k], series[k] + shunts[points[k]], tuple(half_f)) for k in (0, -1)
+    )
     return Line(points, series, section_ohm, (first, last), nominal_v)
