@@ -28,7 +28,7 @@ def script(page):
     return "\n".join(["import subprocess", "from pathlib import Path", *steps]) if steps else ""
 
 
-@pytest.mark.parametrize("page", filter(script, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(script, PAGES)], ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path, small_paper, small_field):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     (tmp_path / "data").mkdir()

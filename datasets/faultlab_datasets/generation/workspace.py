@@ -72,11 +72,11 @@ class Workspace:
                     "discard them."
                 )
             shutil.rmtree(folder)
-        for draft in list(self.folder.rglob(".*.draft*")):
-            draft.unlink()
+        _remove_drafts(self.folder)
 
     def keep_shards(self) -> None:
         (self.shards / "precious").unlink(missing_ok=True)
+        _remove_drafts(self.shards)  # of workers that died
         self.shards.rename(self.target.with_name(self.final_name))
 
     def old_shard_folders(self) -> set[Path]:
@@ -86,3 +86,8 @@ class Workspace:
             names = {name.split("/")[0] for name in file[layout.SHARDS]["file"].asstr()[:]}
             return {self.target.with_name(name) for name in names if ours.fullmatch(name)}
         return set()
+
+
+def _remove_drafts(folder: Path) -> None:
+    for draft in list(folder.rglob(".*.draft*")):
+        draft.unlink(missing_ok=True)

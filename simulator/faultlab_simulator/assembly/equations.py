@@ -1,5 +1,7 @@
 """The circuit's equations for one step length, factored once for all cases."""
 
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
@@ -84,7 +86,7 @@ class Discretised:
             ladder["capacitor_s"] = self._capacitor_s[along[1]]
             ladder["first_branch"], ladder["first_rung"] = self.slot[branches[0]], first
             ladder["rungs"] = len(along) - 2
-            for node, following in zip(along[1:-1], along[2:], strict=True):
+            for node, following in pairwise(along[1:]):
                 to_next, to_left = (lower.get((row, node), 0.0) for row in (following, along[0]))
                 rungs[first] = self.factored.pivot_ohm[node], to_next, to_left
                 first += 1
