@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from faultlab_datasets.noise import add_noise
 from faultlab_datasets.suites.events import Row
 
 
@@ -11,10 +12,7 @@ def digitise(signals: NDArray[np.float32], row: Row, peak_v: NDArray, range_a: N
     if "ratio_error" in row:
         signals *= 1 + np.array(row["ratio_error"], dtype=np.float32)
     if "snr_db" in row:
-        rms = np.sqrt(np.mean(np.square(signals[: row["onset_sample"] + 1], dtype=float), axis=0))
-        noise = np.random.default_rng(row["case_seed"]).standard_normal(signals.shape, np.float32)
-        noise *= (rms * 10 ** (-row["snr_db"] / 20)).astype(np.float32)
-        signals += noise
+        add_noise(signals, row["snr_db"], row["onset_sample"] + 1, row["case_seed"])
     if "bits" in row:
         levels = 2 ** (row["bits"] - 1)
         full_scale = np.stack([row["voltage_range_pu"] * peak_v, range_a], axis=1).repeat(3)

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from faultlab_datasets.dataset import Dataset, Source
+from faultlab_datasets.noise import add_noise
 from faultlab_datasets.record import Record
 
 
@@ -35,7 +34,5 @@ class Noisy:
     def read(self, case: int, meter: str) -> Record:
         record = self.clean.read(case, meter)
         signals = record.signals
-        rms = np.sqrt(np.mean(signals[: round(record.samples_per_cycle)] ** 2, axis=0))
-        noise = np.random.default_rng(case).standard_normal(signals.shape, np.float32)
-        signals += noise * (rms * 10 ** (-self.snr_db / 20))
+        add_noise(signals, self.snr_db, round(record.samples_per_cycle), case)
         return record._replace(v=signals[:, :3], i=signals[:, 3:])
