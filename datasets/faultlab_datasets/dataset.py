@@ -68,6 +68,8 @@ class Dataset:
         """One record; or, for a slice, a list of rows or a mask, a smaller dataset."""
         if isinstance(row, slice):
             return replace(self, labels=self.labels.iloc[row])
+        if getattr(row, "dtype", None) == np.bool_ and hasattr(row, "index"):
+            return replace(self, labels=self.labels.loc[row])  # a Series goes by case, not by order
         if np.ndim(row):
             return replace(self, labels=self.labels.iloc[np.asarray(row)])
         return self.source.read(int(self.labels.index[int(row)]), self.meter)
@@ -101,9 +103,13 @@ class Dataset:
 
     def select(self, **wanted: Any) -> Dataset:
         """The cases whose labels have the given value, or one of the given values."""
+        from pandas.api.types import is_list_like
+
         keep = np.ones(len(self), dtype=bool)
         for column, values in wanted.items():
-            keep &= self._column(column).isin(values if np.ndim(values) else [values]).to_numpy()
+            keep &= (
+                self._column(column).isin(values if is_list_like(values) else [values]).to_numpy()
+            )
         return self[keep]
 
     def healthy(self) -> Iterator[Record]:

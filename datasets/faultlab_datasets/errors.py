@@ -1,5 +1,17 @@
 """The error of the whole project, for the packages that may not import the simulator."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from faultlab_simulator.errors import FaultlabError
 
-__all__ = ["FaultlabError"]
+__all__ = ["FaultlabError", "naming"]
+
+
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Put the name of a file, or of a row, before any message about it."""
+    try:
+        yield
+    except FaultlabError as error:
+        raise FaultlabError(f"{source}: {error}") from None

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 CHANNELS = ("va", "vb", "vc", "ia", "ib", "ic")
 UNITS = ("V", "V", "V", "A", "A", "A")
+FEWEST_SAMPLES_PER_CYCLE = 8
+"""With fewer, a record shows too little of its waves to look for faults in."""
 
 
 class Record(NamedTuple):

@@ -111,7 +111,7 @@ class Detector:
         """One finite value for each sample."""
         returned = self._call("score", _copy(record), **self.score_parameters)
         with blaming(f"Reading the scores of {self.name}"):
-            scores = np.asarray(returned)
+            scores = np.asarray(returned.detach() if hasattr(returned, "detach") else returned)
         if scores.dtype.kind not in "biuf":
             kind = f"{scores.dtype} values" if scores.ndim else type(returned).__name__
             raise self._breach("score", f"returned {kind}, not an array of real numbers")

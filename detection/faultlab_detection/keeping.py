@@ -45,9 +45,9 @@ def freeze(detector: Any) -> bytes:
             cloudpickle.unregister_pickle_by_value(module)
 
 
-def restore(kept: bytes) -> Any:
+def restore(kept: bytes, name: str = "That") -> Any:
     if not kept.startswith(_HEADER):
-        raise DetectorError("That file is not a detector kept by `faultlab bench`.")
+        raise DetectorError(f"{name} is not a detector kept by `faultlab bench`.")
     folders, pickled, threshold = pickle.loads(kept.removeprefix(_HEADER))
     for folder in folders:  # for what it imports from there while it runs
         make_importable(Path(folder))

@@ -28,7 +28,7 @@ def find(made: Recipe) -> Any:
     """Import what a recipe names."""
     with blaming(f"Loading {made.name}"):
         if made.kind == "kept":
-            return restore(Path(made.target).read_bytes())
+            return restore(Path(made.target).read_bytes(), made.target)
         if made.kind == "frozen":
             return restore(made.target)
         return made.target if made.kind == "object" else _import(made)

@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 from sklearn import metrics as oracle
 
+from faultlab_datasets.labels import spelled
 from faultlab_detection.alarms import Timing, alarms, events
 from faultlab_detection.benchmark.scoring import Truth, judge
-from faultlab_detection.benchmark.summary import ranked, spelled
+from faultlab_detection.benchmark.summary import ranked
 from faultlab_detection.metrics import Counts, lowest_threshold, share_interval
 from faultlab_detection.report.figures import operating_curve
 

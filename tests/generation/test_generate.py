@@ -72,7 +72,7 @@ def test_the_seed_matters_and_is_stored(tiny, tmp_path):
 
 def test_any_case_can_be_made_again_by_itself(tiny):
     data = faultlab.open(tiny, "pv")
-    for case in data.labels.drop_duplicates("event", keep="last").index:
+    for case in data.labels.drop_duplicates("event", keep="last").index.to_numpy():
         alone = faultlab.simulate(TINY, case, meter="pv")
         assert np.array_equal(alone.signals, data[case].signals)
         assert np.array_equal(alone.extras["dc_link_v"], data.extra("dc_link_v", case))
@@ -180,10 +180,22 @@ def test_a_suite_that_cannot_fit_is_refused_with_both_sizes(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_suite_is_never_overwritten_by_its_dataset(tmp_path):
+    suite = tmp_path / "suite.txt"
+    suite.write_text('extends = "paper"')
+    for target in (suite, tmp_path / "net.json"):
+        with pytest.raises(faultlab.FaultlabError, match="named like a suite"):
+            faultlab.generate(suite, target)
+    assert suite.read_text() == 'extends = "paper"'
+
+
 def test_selecting(small_paper):
     data = faultlab.open(small_paper)
     some = data.select(fault_type=["AB", "CA"], resistance_ohm=10)
     assert list(some.labels.index) == [61, 63, 65, 67, 69, 81, 83, 85, 87, 89]
+    assert len(data.select(location_km={1, 21})) == 40
+    far = data.labels.sort_values("location_km", ascending=False).location_km > 20
+    assert set(data[far].labels.location_km) == {21}
     assert np.array_equal(some[-1].v, data.case(89).v)
     assert [record.samples for record in some[:2].healthy()] == [3200, 3200]
     with pytest.raises(faultlab.FaultlabError, match="has no label 'kind'"):

@@ -169,3 +169,63 @@ def test_public_recordings(shared):
         assert abs(first.start_s - float(row["inception_s"])) < 2 / float(row["line_hz"])
     for name in ("keating-ion7650", "trafo-float32", "ge850-manual"):
         assert events(name) == []
+
+
+def joined(*states, rate_hz=4000, frequency_hz=50, cycles=10):
+    """A record of steady states, each six peak phasors."""
+    samples = round(cycles * rate_hz / frequency_hz)
+    turns = np.exp(2j * np.pi * frequency_hz / rate_hz * np.arange(samples * len(states)))
+    signals = (np.repeat(states, samples, axis=0) * turns[:, None]).real
+    signals += np.random.default_rng(0).normal(size=signals.shape) * np.repeat([10, 0.2], 3)
+    return faultlab.Record.from_signals(signals, rate_hz, frequency_hz)
+
+
+ABC = np.exp(-2j * np.pi / 3 * np.arange(3))
+
+
+def state(phases="", source_ohm=0.1 + 1j, line_ohm=4 + 15j, load_ohm=200):
+    """A 25 kV bus with a load, and a bolted fault from some phases to earth beyond a line."""
+    y_s = 1 / load_ohm + np.array([phase in phases for phase in "ABC"]) / line_ohm
+    v = 20_400 * ABC / (1 + source_ohm * y_s)
+    return np.r_[v, v * y_s]
+
+
+@pytest.mark.parametrize(
+    ("phases", "line_ohm"), [("ABC", 3 + 11j), ("A", 13 + 7j), ("BC", 13 + 7j)]
+)
+def test_a_large_current_is_a_fault_though_the_sag_is_slight(phases, line_ohm):
+    (event,) = faultlab.detect(joined(state(), state(phases, line_ohm=line_ohm)))
+    assert event.fault_type == phases + "G"
+
+
+def test_a_saturated_current_transformer_is_no_inrush():
+    faults = {"types": "AG", "locations_km": 20, "resistances_ohm": 8}
+    meters = [{"name": "bus", "bus": 1, "line": 0, "current_range_a": 20_000}]
+    suite = faultlab.load_suite(
+        "paper", faults=faults, meters=meters, recorder={"ct_knee_share": 0.02}
+    )
+    record = faultlab.simulate(suite)
+    assert faultlab.detect(record._replace(v=record.v * np.nan))[0].fault_type == "AG"
+
+
+@pytest.mark.parametrize("phases", ["A", "BC"])
+def test_switching_a_dead_line_onto_a_fault(phases):
+    (event,) = faultlab.detect(joined(0 * state(), state(phases, source_ohm=1 + 6j)))
+    assert event.fault_type == phases + "G"
+
+
+def test_a_blown_fuse_and_an_idle_line_switched_off_are_no_faults():
+    assert faultlab.detect(joined(state(), state() * [0, 1, 1, 1, 1, 1])) == []
+    assert faultlab.detect(joined(state(load_ohm=1e9), 0 * state())) == []
+
+
+@pytest.mark.parametrize("left", [[0, 1, 1, 0, 1, 1], [0] * 6])
+def test_fitted_it_takes_no_opening_for_a_fault(field, fitted, left):
+    signals = field.select(event="none")[0].signals
+    signals[1500:] *= left
+    assert alarm(fitted, faultlab.Record.from_signals(signals, 10_000, 60)) is None
+
+
+def test_a_recorders_clock_error_does_not_turn_the_classifier_off(field, fitted):
+    record = field[0]
+    assert alarm(fitted, record._replace(sample_rate_hz=9999.8)) == alarm(fitted, record)

@@ -248,3 +248,33 @@ def test_a_network_file_runs_no_code(tmp_path, monkeypatch):
     Grid(stored, GridSettings())
     assert "planted" not in stored.text
     assert not (tmp_path / "planted.py.ran").exists()
+
+
+def test_an_isolated_level_loses_its_trapped_charge():
+    fault = Fault(place=Place(0, 0.5), start_s=0.02, stop_s=0.06, fault_type="AG", resistance_ohm=1)
+    neutral_v = simulate(substation("YNd"), fault, duration_s=0.5)[:, :3].mean(axis=1)
+    assert abs(neutral_v[1000]) > 0.7 * PEAK_V
+    assert neutral_v[4000] / neutral_v[1000] == pytest.approx(
+        np.exp(-0.02 * 100 * np.pi * 0.3), rel=0.02
+    )
+
+
+def test_a_delta_star_transformer_shifts_though_the_network_says_zero():
+    fault = Fault(place=Place(0, 0.0), start_s=0.02, fault_type="AG", resistance_ohm=1)
+
+    def high_side_a(net, **settings):
+        return abs(last_phasors(simulate(net, fault, meter=Meter(bus=0, trafo=0), **settings))[3:6])
+
+    expected = high_side_a(substation("Dyn", 150))
+    assert np.sort(expected)[0] < 0.05 * np.sort(expected)[1]  # an earth fault loads two phases
+    assert high_side_a(substation("Dyn5", 0)) == pytest.approx(expected)
+    bare = substation("Dyn", 0)
+    with pytest.raises(faultlab.FaultlabError, match="trafo 0 has shift_degree 0"):
+        high_side_a(bare)
+    assumed = faultlab.init(network=bare).network.assumed
+    assert high_side_a(bare, assumed=assumed) == pytest.approx(expected)
+
+
+def test_a_tap_with_no_neutral_is_no_tap_as_in_runpp():
+    net = substation(tap_side="hv", tap_pos=5, tap_step_percent=1.5, tap_changer_type="Ratio")
+    assert load_flow_error(net, GridSettings()) < 1e-4

@@ -56,6 +56,11 @@ def generate(
     plan = runner.plan
     if target.exists() and not target.is_file():
         raise FaultlabError(f"{path} is not a file. Name the file to write, as in {path}/data.h5.")
+    is_suite = target.exists() and target == Path(resolved.origin).resolve()
+    if is_suite or target.suffix.lower() in (".toml", ".json"):
+        raise FaultlabError(
+            f"{path} is named like a suite or a network. Write the dataset to an .h5."
+        )
     if shard_cases is not None and shard_cases < 1:
         raise FaultlabError(f"--shard-cases is {shard_cases}; give 1 or more.")
     sharded = shard_cases is not None or plan.cases * runner.case_bytes > ONE_FILE_BYTES

@@ -9,12 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from faultlab_datasets.errors import FaultlabError
+from faultlab_datasets.errors import FaultlabError, naming
 from faultlab_datasets.generation.recorder import digitise
 from faultlab_datasets.hdf5 import layout
 from faultlab_datasets.labels import ABSENT
 from faultlab_datasets.suites.events import Row
-from faultlab_datasets.suites.loading import naming
 from faultlab_datasets.suites.plan import STANDING, Plan
 from faultlab_datasets.suites.schema import Suite
 from faultlab_simulator.case import EXTRAS, Case, Recording

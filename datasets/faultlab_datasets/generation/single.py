@@ -1,14 +1,15 @@
 """One case, in memory."""
 
+import operator
 from typing import Any
 
 from numpy.typing import NDArray
 
-from faultlab_datasets.errors import FaultlabError
+from faultlab_datasets.errors import FaultlabError, naming
 from faultlab_datasets.generation.runner import runner_for
 from faultlab_datasets.hdf5 import layout
 from faultlab_datasets.record import Record
-from faultlab_datasets.suites.loading import SuiteLike, load_suite, naming
+from faultlab_datasets.suites.loading import SuiteLike, load_suite
 
 
 class Simulated(Record):
@@ -31,6 +32,7 @@ def simulate(
 
     Keywords replace its labels: `simulate(fault_type="BC", location_km=3.5, resistance_ohm=2)`.
     """
+    case = operator.index(case)
     resolved = load_suite(suite, seed=seed, network=network)
     runner = runner_for(resolved)
     plan, meter = runner.plan, meter or resolved.meters[0].name

@@ -5,11 +5,10 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from faultlab_datasets.errors import FaultlabError
-from faultlab_datasets.labels import FAULT_EVENTS, FAULT_TYPES, SPLITS
+from faultlab_datasets.errors import FaultlabError, naming
+from faultlab_datasets.labels import FAULT_EVENTS, FAULT_TYPES, SPLITS, spelled
 from faultlab_datasets.recordings.csv import text
 from faultlab_datasets.recordings.csv.layout import TIME_UNITS_S, filled_cells, words
-from faultlab_datasets.recordings.reading import naming
 
 _SPELLINGS = {
     "file": "file, filename, file name, path, file path, recording, record",
@@ -91,14 +90,10 @@ def read_labels(path: Path, encoding: str) -> list[Label]:
 
 def fault_type(cell: str) -> str:
     """`CAG` from a-c-g, ACN or L1-L3-E; nothing where there is no fault."""
-    letters = "".join(words(cell)).upper()
-    if cell.lower() in _NOTHING or letters.lower() in _NO_FAULT:
+    if cell.lower() in _NOTHING or "".join(words(cell)) in _NO_FAULT:
         return ""
-    letters = re.sub(r"L([123])", lambda found: " ABC"[int(found[1])], letters)
-    letters = re.sub(r"[NE]$", "G", letters)
-    for known in FAULT_TYPES:
-        if sorted(known) == sorted(letters):
-            return known
+    if spelled(cell) in FAULT_TYPES:
+        return spelled(cell)
     raise FaultlabError(f"the fault type is {cell!r}. Use {', '.join(FAULT_TYPES)} or none.")
 
 

@@ -1,11 +1,9 @@
 """Opening a recording of any format."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from faultlab_datasets.errors import FaultlabError
+from faultlab_datasets.errors import FaultlabError, naming
 from faultlab_datasets.files import PathLike
 from faultlab_datasets.recordings.comtrade import reader as comtrade
 from faultlab_datasets.recordings.csv.reader import read_csv
@@ -81,12 +79,3 @@ def is_dataset(path: PathLike) -> bool:
         return False
     with path.open("rb") as file:
         return file.read(len(_HDF5_SIGNATURE)) == _HDF5_SIGNATURE
-
-
-@contextmanager
-def naming(source: object) -> Iterator[None]:
-    """Put the name of the file, or of the row, before any message about it."""
-    try:
-        yield
-    except FaultlabError as error:
-        raise FaultlabError(f"{source}: {error}") from None

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from faultlab_datasets.dataset import Dataset
-from faultlab_datasets.errors import FaultlabError
+from faultlab_datasets.errors import FaultlabError, naming
 from faultlab_datasets.files import PathLike
 from faultlab_datasets.labels import ABSENT, FAULT_EVENTS
 from faultlab_datasets.record import Record
 from faultlab_datasets.recordings.label_table import Label, read_labels
 from faultlab_datasets.recordings.options import Options
-from faultlab_datasets.recordings.reading import files_of, load, log_notes, naming
+from faultlab_datasets.recordings.reading import files_of, load, log_notes
 from faultlab_datasets.recordings.recording import Recording
 from faultlab_datasets.splitting import split_groups
 

@@ -2,14 +2,14 @@
 
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_args
 
+import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from faultlab_datasets.errors import FaultlabError
+from faultlab_datasets.errors import FaultlabError, naming
 from faultlab_datasets.files import PathLike
 from faultlab_datasets.suites.quantities import BadValue, shown, suggestion
 from faultlab_datasets.suites.schema import Suite
@@ -29,7 +29,11 @@ def load_suite(suite: SuiteLike, **changes: Any) -> Suite:
     `changes` are laid over it as a file is over what it extends. `network` may be a pandapower
     network: `load_suite("paper", network=net, faults={"types": ["AG"]})`.
     """
-    changes = {key: value for key, value in changes.items() if value is not None}
+    changes = {
+        key: value.item() if isinstance(value, np.generic) else value
+        for key, value in changes.items()
+        if value is not None
+    }
     if isinstance(suite, Suite) and not changes:
         return suite
     folder, origin = Path(), "the suite"
@@ -59,15 +63,6 @@ def load_network(network: Any) -> Network:
     content = _read_bytes(Path(network), "no such network file.")
     with naming(str(network)):
         return Network.from_json(content)
-
-
-@contextmanager
-def naming(origin: str) -> Iterator[None]:
-    """Put a file's name before the message of any mistake found in it."""
-    try:
-        yield
-    except (FaultlabError, BadValue) as error:
-        raise FaultlabError(f"{origin}: {error}") from None
 
 
 def _read_bytes(path: Path, if_missing: str) -> bytes:

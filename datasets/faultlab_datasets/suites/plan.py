@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from faultlab_datasets.errors import FaultlabError
+from faultlab_datasets.errors import FaultlabError, naming
 from faultlab_datasets.labels import ABSENT
 from faultlab_datasets.record import CHANNELS
 from faultlab_datasets.suites.events import EventTable, PlacedTable
-from faultlab_datasets.suites.loading import naming
 from faultlab_datasets.suites.places import TOLERANCE_KM, Feeder
 from faultlab_datasets.suites.quantities import BadValue, Varies, mentioned, suggestion
 from faultlab_datasets.suites.schema import HARMONICS, Suite

@@ -9,10 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import core_schema
 
+from faultlab_datasets.errors import FaultlabError
+
 DISTRIBUTIONS = ("uniform", "log_uniform", "normal", "choice", "mix")
 
 
-class BadValue(ValueError):
+class BadValue(FaultlabError, ValueError):
     """`where` continues the key's path, as in `[2]`."""
 
     def __init__(self, where: str, value: Any, reason: str) -> None:

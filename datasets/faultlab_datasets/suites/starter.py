@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 import tomli_w
 
-from faultlab_datasets.errors import FaultlabError
+from faultlab_datasets.errors import FaultlabError, naming
 from faultlab_datasets.files import PathLike, replacing
-from faultlab_datasets.suites.loading import BUILT_IN, load_network, load_suite, naming
+from faultlab_datasets.suites.loading import BUILT_IN, load_network, load_suite
 from faultlab_datasets.suites.schema import Suite
 from faultlab_simulator.network.earthing import own_neutrals
 from faultlab_simulator.network.grid import Grid
 from faultlab_simulator.network.settings import Assumed, GridSettings
 from faultlab_simulator.network.tables import Element, Network
 from faultlab_simulator.network.topology import Junction, Topology
-from faultlab_simulator.network.transformers import VECTOR_GROUP, vector_group
+from faultlab_simulator.network.transformers import VECTOR_GROUP, lacks_clock, vector_group
 
 logger = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ onset_s = 0.1
 
 [faults]
 types = ["AG", "BG", "CG", "ABG", "BCG", "CAG", "AB", "BC", "CA", "ABCG"]
-lines = {lines}  # of those beyond the meter; leave it out for every line
+lines = {lines}  # of those that the meter looks into; leave it out for every line
 positions = [0.5]  # from 0 at a line's from_bus to 1 at its to_bus
 resistances_ohm = [0.1, 10]
 inception_deg = {{ uniform = [0, 360] }}
@@ -87,6 +87,10 @@ def init(path: PathLike | None = None, *, network: Any = None, like: str = "pape
         raise FaultlabError(
             f"--like is {like!r}; the built-in suites are {' and '.join(BUILT_IN)}."
         )
+    if network is not None and like != "paper":
+        raise FaultlabError(
+            "--like copies a suite of the three-bus feeder, so it takes no --network."
+        )
     if network is None:
         text = BUILT_IN[like].read_text(encoding="utf-8")
     else:
@@ -109,7 +113,7 @@ def _draft(network: Network, source: str) -> str:
     groups = [
         {"trafo": trafo.index, "group": _likely_vector_group(network, trafo)}
         for trafo in topology.live("trafo")
-        if vector_group(trafo) is None
+        if (group := vector_group(trafo)) is None or _needs_clock(trafo, group)
     ]
     typical = {name: value for name, (value, _) in TYPICAL.items()} | {"vector_groups": groups}
     assumed = Assumed.model_validate(typical)
@@ -147,10 +151,14 @@ def _is_needed(network: Network, assumed: Assumed, name: str) -> bool:
 
 def _likely_vector_group(network: Network, trafo: Element) -> str:
     odd_clock = round(trafo.number("shift_degree", 0.0) / 30) % 2
-    listed = network.catalogue_vector_group(trafo)
-    if listed and VECTOR_GROUP.fullmatch(str(listed)):
-        return listed
-    return "Dyn" if odd_clock or trafo.number("vn_lv_kv") <= 1 else "YNyn"
+    group = vector_group(trafo) or str(network.catalogue_vector_group(trafo))
+    if not VECTOR_GROUP.fullmatch(group):
+        group = "Dyn" if odd_clock or trafo.number("vn_lv_kv") <= 1 else "YNyn"
+    return group + "5" if _needs_clock(trafo, group) else group
+
+
+def _needs_clock(trafo: Element, group: str) -> bool:
+    return lacks_clock(trafo, group) and not group[-1].isdigit()
 
 
 def _first_meter(topology: Topology) -> tuple[int, Element, list[Element]]:
@@ -169,6 +177,11 @@ def _first_meter(topology: Topology) -> tuple[int, Element, list[Element]]:
     if not ends:
         raise FaultlabError("it has no energised line with a bus other than a source's to meter.")
     best = min(end[:2] for end in ends)
+    if best[0]:
+        logger.warning(
+            "Every line starts at a source, so the meter is at a far end and looks back: "
+            "it sees the sag, but not the fault's current."
+        )
     heads = [
         (bus, line, topology.beyond(line, near))
         for *rank, bus, line, near in ends

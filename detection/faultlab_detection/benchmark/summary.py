@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from faultlab_datasets.labels import FAULT_EVENTS, FAULT_TYPES
+from faultlab_datasets.labels import FAULT_EVENTS, spelled
 from faultlab_detection.benchmark.sandbox import DetectorCrash, DetectorTimeout
 from faultlab_detection.benchmark.trial import Trial
 from faultlab_detection.contract import DetectorError
@@ -32,7 +32,6 @@ _FIGURES = [
     "rank",
     "latency_rank",
 ]
-_SPELLINGS = {frozenset(name): name for name in FAULT_TYPES}
 
 
 def failure(error: DetectorError) -> Entry:
@@ -44,12 +43,6 @@ def join(labels: pd.DataFrame, trial: Trial) -> pd.DataFrame:
     """Each case's labels beside what the detector made of it."""
     cases = labels.reset_index(names="case").join(trial.cases)
     return cases.assign(predicted_type=cases["predicted_type"].map(spelled))
-
-
-def spelled(fault_type: str) -> str:
-    """Our spelling of a type: `ac` is CA, and B-C-N is BCG."""
-    letters = fault_type.upper().replace("N", "G").replace("E", "G").replace("-", "").strip()
-    return _SPELLINGS.get(frozenset(letters), fault_type)
 
 
 def typed(cases: pd.DataFrame) -> pd.DataFrame:

@@ -11,8 +11,6 @@ from faultlab_detection.loading import load
 DEFAULT_DETECTOR = "reference"
 CYCLES_BEFORE, CYCLES_AFTER = 5, 3
 """How much around an event's start `classify` and `locate` are given."""
-SLOWEST = 8
-"""Samples a cycle. A slower stretch is skipped if there are faster ones."""
 
 
 class Finding(NamedTuple):

@@ -4,10 +4,10 @@ import io
 from collections.abc import Iterator
 from typing import Any
 
-from faultlab_datasets.record import Record
+from faultlab_datasets.errors import naming
+from faultlab_datasets.record import FEWEST_SAMPLES_PER_CYCLE, Record
 from faultlab_datasets.recordings.csv.stream import read_stream
 from faultlab_datasets.recordings.options import Options
-from faultlab_datasets.recordings.reading import naming
 from faultlab_detection.clustering.features import SHAPE_RESOLUTION
 from faultlab_detection.contract import Detector
 from faultlab_detection.detecting import findings
@@ -28,6 +28,7 @@ def watch(
     Each event is given twice: soon after it starts, with `end_s` None, and when it is over. The
     events are those that `detect` finds in the same rows, and the keywords are its own.
     """
+    source = getattr(source, "buffer", source)  # a text file's bytes
     loaded, level = findings.prepare(detector, threshold)
     options = Options(**reading)
     clusters = OnlineMixture(SHAPE_RESOLUTION)  # only these outlast a gap
@@ -37,7 +38,7 @@ def watch(
             if starts_stretch:
                 if stretch is not None:
                     yield from stretch.finish()
-                is_fast = record.samples_per_cycle >= findings.SLOWEST
+                is_fast = record.samples_per_cycle >= FEWEST_SAMPLES_PER_CYCLE
                 has_fast |= is_fast
                 stretch = _Stretch(loaded, level, record, clusters) if is_fast == has_fast else None
             if stretch is not None:

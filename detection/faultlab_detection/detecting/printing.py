@@ -4,6 +4,7 @@ import json
 import logging
 from collections.abc import Iterable, Iterator
 
+from faultlab_datasets.errors import FaultlabError
 from faultlab_detection.detecting.findings import Finding
 
 log = logging.getLogger(__name__)
@@ -22,19 +23,24 @@ def text_lines(events: Iterable[Finding]) -> Iterator[str]:
 def json_lines(events: Iterable[Finding]) -> Iterator[str]:
     """One document, {"events": [...]}, with a line for each event that has ended."""
     count = 0
-    for event in events:
-        if event.end_s is None:
-            log.info("%s", _line(event))
-            continue
-        if not count:
-            yield '{"events": ['
-        fields = {
-            name: value
-            for name, value in event._asdict().items()
-            if value is not None or name == "fault_type"
-        }
-        yield f"{',' if count else ' '} {json.dumps(fields)}"
-        count += 1
+    try:
+        for event in events:
+            if event.end_s is None:
+                log.info("%s", _line(event))
+                continue
+            if not count:
+                yield '{"events": ['
+            fields = {
+                name: value
+                for name, value in event._asdict().items()
+                if value is not None or name == "fault_type"
+            }
+            yield f"{',' if count else ' '} {json.dumps(fields)}"
+            count += 1
+    except FaultlabError:
+        if count:
+            yield "]}"  # so that the events before a bad row can still be read
+        raise
     yield "]}" if count else '{"events": []}'
 
 

@@ -2,13 +2,14 @@
 
 import logging
 import math
+import os
 from collections.abc import Iterator
 from typing import Any
 
-from faultlab_datasets.errors import FaultlabError
+from faultlab_datasets.errors import FaultlabError, naming
 from faultlab_datasets.files import PathLike
-from faultlab_datasets.record import Record
-from faultlab_datasets.recordings.reading import naming, read
+from faultlab_datasets.record import FEWEST_SAMPLES_PER_CYCLE, Record
+from faultlab_datasets.recordings.reading import read
 from faultlab_datasets.recordings.recording import Recording
 from faultlab_datasets.recordings.selection import listing
 from faultlab_detection.alarms import alarms, events
@@ -36,6 +37,11 @@ def detect(
         plot: Where to save a picture of the waveforms with the events.
         **reading: The keywords of `read`, such as `channels`.
     """
+    if not isinstance(recording, str | os.PathLike | Recording | Record):
+        raise FaultlabError(
+            f"detect takes a file or one record, not a {type(recording).__name__}. "
+            "For a dataset, use bench; for one of its cases, data[k]."
+        )
     if not isinstance(recording, Recording | Record):
         recording = read(recording, **reading)
     loaded, level = findings.prepare(detector, threshold)
@@ -64,7 +70,9 @@ def _check(recording: Recording) -> None:
 
 
 def _search(records: list[Record], detector: Detector, level: float) -> list[Finding]:
-    fast = [record for record in records if record.samples_per_cycle >= findings.SLOWEST] or records
+    fast = [
+        record for record in records if record.samples_per_cycle >= FEWEST_SAMPLES_PER_CYCLE
+    ] or records
     long = [record for record in fast if record.samples > detector.timing(record).warmup]
     if not long:
         record = max(fast, key=lambda record: record.samples)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from faultlab_datasets.dataset import Dataset
 from faultlab_datasets.errors import FaultlabError
-from faultlab_datasets.record import Record
+from faultlab_datasets.record import FEWEST_SAMPLES_PER_CYCLE, Record
 from faultlab_detection.protection import rules, trigger
 from faultlab_detection.protection.increments import Disturbance
 from faultlab_detection.protection.learning import Classifier, learn
@@ -16,7 +16,6 @@ from faultlab_detection.protection.locating import Locator, learn_locator, loop_
 from faultlab_detection.protection.phases import disturbance_at, fault_type
 from faultlab_detection.protection.watching import IDLE, Watch
 
-FEWEST_SAMPLES_PER_CYCLE = 8
 RULED_ODDS = 30.0
 """The score of a fault that the rules find: above any threshold that validation will set."""
 
@@ -31,6 +30,8 @@ class Reference:
     false_alarm_rate = 0.003
 
     def __init__(self, learning: bool = True, seed: int = 0) -> None:
+        if not isinstance(learning, bool):
+            raise FaultlabError(f"learning is {learning!r}; give true or false")
         self.learning, self.seed = learning, seed
         self.threshold: float | None = 0.0
         self.classifier: Classifier | None = None
@@ -72,7 +73,9 @@ class Reference:
         return distance_km if math.isfinite(distance_km) else None
 
     def _judge(self, cycle: float, disturbance: Disturbance, stops: NDArray) -> NDArray:
-        if self.classifier and self.classifier.setting.admits(disturbance.before, cycle):
+        # Simulated training data hold no breaker opening, so there the rules know better.
+        learnt = self.classifier and self.classifier.setting.admits(disturbance.before, cycle)
+        if self.classifier and learnt and not rules.looks_like_an_opening(disturbance):
             return np.maximum(self.classifier.odds(disturbance, stops), IDLE)
         first = next((stop for stop in stops if rules.is_fault(disturbance, stop)), math.inf)
         return np.where(stops >= first, RULED_ODDS, IDLE)

@@ -68,6 +68,8 @@ class Change(NamedTuple):
     """Harmonics; zero in a window shorter than a cycle."""
     misfit: NDArray[np.float64]
     """The rms of what a sine and an offset leave."""
+    swing: NDArray[np.float64]
+    """How far it goes both ways: the lesser of its two peaks."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,8 @@ class Disturbance:
         seen = whole * (np.array([2, 3]) < self.before.cycle / 2) * (2 / len(turns))
         second, third = ((left @ waves).view(complex).conj() * seen).T
         misfit = np.sqrt(np.einsum("cs,cs->c", left, left) / len(turns))
-        return Change(fitted[0] + 1j * fitted[1], second, third, misfit)
+        swing = np.minimum(increments.max(axis=1), -increments.min(axis=1))
+        return Change(fitted[0] + 1j * fitted[1], second, third, misfit, swing)
 
 
 def _turns(omega_rad: float, start: int, stop: int, count: int) -> NDArray[np.complex128]:

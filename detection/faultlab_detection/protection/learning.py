@@ -17,7 +17,7 @@ from faultlab_detection.protection.watching import IDLE, Watch
 LAYERS = (64, 32)
 FEWEST_OF_EACH = 30
 """Faults, and harmless disturbances. With fewer, the rules judge better."""
-VOLTAGE_TOLERANCE = 0.15
+VOLTAGE_TOLERANCE, RATE_TOLERANCE = 0.15, 0.05
 
 
 class Setting(NamedTuple):
@@ -31,7 +31,10 @@ class Setting(NamedTuple):
             axis=1
         ).all()  # a channel that a record lacks is exactly zero
         same_level = abs(abs(before.phasors[:3]).max() / self.peak_v - 1) < VOLTAGE_TOLERANCE
-        return bool(has_all and same_level and samples_per_cycle == self.samples_per_cycle)
+        return bool(has_all and same_level and self.has_rate(samples_per_cycle))
+
+    def has_rate(self, samples_per_cycle: float) -> bool:
+        return abs(samples_per_cycle / self.samples_per_cycle - 1) < RATE_TOLERANCE
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,7 @@ def learn(train: Dataset, seed: int) -> Classifier | None:
         return None
     rates, voltages = np.array([setting for _, _, setting in examples]).T
     usual = Setting(float(np.sort(rates)[len(rates) // 2]), float(np.median(voltages)))
-    examples = [each for each in examples if each[2].samples_per_cycle == usual.samples_per_cycle]
+    examples = [each for each in examples if usual.has_rate(each[2].samples_per_cycle)]
     faults = sum(label for _, label, _ in examples)
     if min(faults, len(examples) - faults) < FEWEST_OF_EACH or not usual.peak_v:
         return None

@@ -9,7 +9,7 @@ from faultlab_detection.protection.increments import TO_LOOPS, Disturbance
 from faultlab_detection.protection.watching import IDLE, LOOK_CYCLES, Watch, channels_of
 
 FOLLOWED_CYCLES = 12
-STRONG_SAG = 0.08
+STRONG_SAG, NEUTRAL_SHIFT, DEAD = 0.04, 0.08, 0.4
 BALANCED = 0.18
 """|I₂ / I₁| / (1 + |I₂ / I₁|²) is 0.4 to 0.5 for an unbalanced fault, and 0 for three phases."""
 EARTHED_V, EARTHED_A, EARTHED_SATURATING_A = 0.15, 0.05, 0.2
@@ -69,9 +69,12 @@ def fault_type(disturbance: Disturbance) -> str | None:
     if stop < max(cycle / 2, 4):
         return None
     change = disturbance.change(max(min(round(cycle / 4), stop - round(cycle)), 0), stop).phasors
+    if abs(before[:3]).max() < DEAD * abs(change[:3]).max():
+        # A dead line was switched onto the fault: the voltages' change is the whole wave.
+        before, change = np.zeros_like(before), change * [0, 0, 0, 1, 1, 1]
     peak_v, loops_v = abs(before[:3]).max(), TO_LOOPS[3:] @ change[:3]
     zero_v, zero_a = abs(change[:3].mean()), abs(change[3:].mean())
-    if zero_v > max(3 * abs(loops_v).max(), STRONG_SAG * peak_v):
+    if zero_v > max(3 * abs(loops_v).max(), NEUTRAL_SHIFT * peak_v):
         # The neutral has shifted and little else: an isolated or compensated network.
         return "ABC"[int((abs(before + change) - abs(before))[:3].argmin())] + "G"
 

@@ -11,6 +11,10 @@ from faultlab_detection.protection.increments import TO_LOOPS, Change, Disturban
 SAG = 0.12
 """Of a loop's voltage phasor. Planning limits keep loads and motor starts well below it."""
 DEEP_SAG = 0.3
+SLIGHT_SAG = 0.025
+"""Between phases. A load on one phase gives less."""
+HIGH_SET, HIGH_SET_BALANCED = 3.0, 10.0
+"""Times the load. A motor's start is balanced, and may be several times the load."""
 SWINGING = 0.025
 """What a steady wave with its harmonics may leave unexplained, over its peak."""
 INRUSH_SECOND_HARMONIC = 0.15
@@ -51,13 +55,22 @@ def is_fault(disturbance: Disturbance, stop: int) -> bool:
     if may_sag or may_overload:
         view = _View(before, disturbance.change(start, stop))
         plain = _is_clean_short_circuit(view) if cycles < 0.9 else not _inrush_sag(view)
-        return (may_sag and _sags(view, SAG if plain else DEEP_SAG)) or (
-            may_overload and _overcurrent(view)
-        )
+        if may_sag and _sags(view, SAG if plain else DEEP_SAG):
+            return True
+        return may_overload and (_overcurrent(view) or _high_set(view))
     if cycles > 2.4:
         view = _View(before, disturbance.change(round(before.cycle / 2), stop))
-        return _arcs(view) or _overcurrent(view)
+        return _arcs(view) or _overcurrent(view) or _high_set(view)
     return False
+
+
+def looks_like_an_opening(disturbance: Disturbance) -> bool:
+    """A voltage collapses at once, and no current grows."""
+    before, first = disturbance.before, slice(0, max(round(disturbance.before.cycle / 16), 4))
+    collapse_v = abs(disturbance.increments[:3, first]).max(axis=1)
+    peak_a = abs(disturbance.channels[3:, first]).max()
+    had = abs(before.harmonics).sum(axis=1) + 4 * before.noise
+    return bool((collapse_v > 0.05 * had[:3]).any() and peak_a <= had[3:].max())
 
 
 def _is_clean_short_circuit(view: _View) -> bool:
@@ -75,7 +88,7 @@ def _inrush_sag(view: _View) -> bool:
 
 
 def _sags(view: _View, least: float) -> bool:
-    """Some loop's voltage has stepped down, and not because a breaker has opened."""
+    """Some loop's voltage has stepped down."""
     if not view.had_voltage:
         return False
     before, after = TO_LOOPS @ view.v0, TO_LOOPS @ view.v
@@ -85,8 +98,19 @@ def _sags(view: _View, least: float) -> bool:
     lesser_v, greater_v = _unbalance(view.dv)
     if lesser_v < 0.2 * greater_v and view.noise[:3].max() > SWINGING * view.peak_v:
         return False  # balanced, and the voltage was moving already: a power swing
+    return not _has_opened(view)
+
+
+def _has_opened(view: _View) -> bool:
+    """Whether a voltage fell because a breaker opened, or its transformer's fuse."""
+    if not view.had_current:
+        measured = view.noise[3:].any() or view.drawn_a
+        dead = abs(view.v).max() < 0.2 * view.peak_v
+        return bool(measured and dead and view.drawn_a < 10 * view.noise[3:].max())
     stopped = (abs(view.i) < 0.25 * abs(view.i0)) & (abs(view.i0) > 0.3 * view.load_a)
-    return not (view.had_current and stopped.any() and view.rise_a < 0.5 * view.load_a)
+    # An earth fault on an isolated network changes no current either, but lifts two voltages.
+    unfelt = view.drawn_a < 0.03 * view.load_a and (abs(view.v) < 1.03 * abs(view.v0)).all()
+    return bool(unfelt or (stopped.any() and view.rise_a < 0.5 * view.load_a))
 
 
 def _unbalance(phasors: NDArray) -> tuple[float, float]:
@@ -116,6 +140,24 @@ def _overcurrent(view: _View) -> bool:
     # Either way round, since the current transformers may face the bus.
     power = np.vdot(view.di, view.v)
     return LOAD_ANGLE_DEG < math.degrees(cmath.phase(power)) % 180 < 100
+
+
+def _high_set(view: _View) -> bool:
+    """So much current that its angle does not matter, nor a current transformer's distortion."""
+    balanced = _unbalance(view.di)[0] < 0.2 * _unbalance(view.di)[1]
+    if balanced and not view.had_current:
+        return False  # a motor's own feeder
+    load_a = max(view.load_a, 10 * view.noise[3:].max())
+    if not view.had_voltage:
+        # An inrush goes one way only.
+        times = HIGH_SET_BALANCED if balanced else HIGH_SET
+        return bool(view.had_current and view.change.swing[3:].max() > 1.5 * times * load_a)
+    # Behind an inrush the voltage is distorted too; behind a saturated transformer it is not.
+    step_v = abs(TO_LOOPS[3:] @ view.dv).max()
+    is_clean = abs(view.change.second[:3]).max() < 0.1 * abs(view.dv).max()
+    sags = (abs(TO_LOOPS @ view.v) < 0.99 * abs(TO_LOOPS @ view.v0)).any()
+    times, least = (HIGH_SET_BALANCED, 2 * SLIGHT_SAG) if balanced else (HIGH_SET, SLIGHT_SAG)
+    return bool(is_clean and sags and view.rise_a > times * load_a and step_v > least * view.peak_v)
 
 
 def _arcs(view: _View) -> bool:

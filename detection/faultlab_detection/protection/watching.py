@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from faultlab_datasets.errors import FaultlabError
 from faultlab_datasets.record import Record
 from faultlab_detection.protection import trigger
 from faultlab_detection.protection.increments import STEADY_CYCLES, Disturbance, Steady
@@ -29,7 +30,10 @@ def channels_of(record: Record) -> NDArray[np.float64]:
     """(6, sample), with zeros for a channel that the record lacks."""
     channels = np.empty((6, record.samples))
     channels[:3], channels[3:] = record.v.T, record.i.T
-    channels[np.isnan(channels)] = 0
+    if not np.isfinite(channels).all():
+        if np.isinf(channels).any():
+            raise FaultlabError("the record holds an infinite value")
+        channels[np.isnan(channels)] = 0
     return channels
 
 

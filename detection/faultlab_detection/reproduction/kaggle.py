@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from faultlab_datasets.errors import FaultlabError
+from faultlab_datasets.errors import FaultlabError, naming
 from faultlab_datasets.files import PathLike
 from faultlab_datasets.record import CHANNELS, Record
 from faultlab_datasets.recordings.csv import text
 from faultlab_datasets.recordings.csv.layout import filled_cells, find_layout, words
-from faultlab_datasets.recordings.reading import naming
 
 ADDRESS = (
     "https://www.kaggle.com/datasets/esathyaprakash/electrical-fault-detection-and-classification"

@@ -14,6 +14,9 @@ from faultlab_simulator.network.transformers import (
 )
 
 COIL_X_OVER_R = 50.0
+ISOLATED_DAMPING = 0.02
+"""The leakage of an isolated level over its capacitive current, for its insulation and voltage
+transformers. Without it, the charge that an earth fault leaves behind would never drain."""
 
 
 class Neutrals:
@@ -24,6 +27,7 @@ class Neutrals:
     ) -> None:
         """`susceptance_s` is the zero-sequence capacitance of each level's lines, times ω."""
         self._topology, self._assumed = topology, settings.assumed
+        self._susceptance_s = susceptance_s
         self._wanted: dict[Junction, tuple[int, Neutral]] = {}
         for earthing in settings.earthing:
             level = topology.level[topology.junction(earthing.bus)]
@@ -51,6 +55,18 @@ class Neutrals:
                 whole = self._wanted[level][1]
                 neutrals[side] = None if whole is None else whole * self.star_points[level]
         return neutrals
+
+    def leakages_s(self) -> dict[Junction, float]:
+        """The zero-sequence conductance of each isolated level."""
+        return {
+            level: ISOLATED_DAMPING * susceptance_s
+            for level, susceptance_s in self._susceptance_s.items()
+            if (
+                self._wanted[level][1] is None
+                if level in self._wanted
+                else not self.star_points[level]
+            )
+        }
 
     def earthing_transformers(self) -> list[tuple[int, complex]]:
         """A bus and a zero-sequence impedance for each earthed level that has no star point.

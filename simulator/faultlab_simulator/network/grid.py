@@ -73,6 +73,8 @@ class Grid:
         }
         for bus, z0_ohm in neutrals.earthing_transformers():
             self.circuit.add_impedance({self.point(bus) + ZERO: 1.0}, z0_ohm)
+        for level, leakage_s in neutrals.leakages_s().items():
+            self.circuit.add_admittance({self.points[level] + ZERO: 1.0}, leakage_s)
         self._add_couplers()
         self._add_shunts()
 

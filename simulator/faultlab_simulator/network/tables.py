@@ -93,7 +93,8 @@ class Network:
             network.tables  # noqa: B018 (a malformed table shows here)
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             raise FaultlabError(
-                f"This is not a network that pandapower.to_json wrote ({error!r})."
+                "This is not a network that pandapower.to_json wrote "
+                f"({type(error).__name__}: {error})."
             ) from None
         return network
 

@@ -10,7 +10,7 @@ from faultlab_simulator.network.circuit import ALPHA, BETA, ZERO, Circuit, Termi
 from faultlab_simulator.network.settings import Assumed
 from faultlab_simulator.network.tables import Element
 
-VECTOR_GROUP = re.compile(r"(d|yn?|zn?)(d|yn?|zn?)\d*", re.IGNORECASE)
+VECTOR_GROUP = re.compile(r"(d|yn?|zn?)(d|yn?|zn?)(\d*)", re.IGNORECASE)
 
 Neutral = complex | None
 """The impedance from a star point to earth; None where there is no such path."""
@@ -33,7 +33,7 @@ def vector_group(trafo: Element) -> str | None:
 
 
 def windings(trafo: Element, assumed: Assumed) -> tuple[str, str]:
-    """The connection of each side: d, y, yn, z or zn. The clock number is `shift_degree`'s."""
+    """The connection of each side: d, y, yn, z or zn."""
     default = next((v.group for v in assumed.vector_groups if v.trafo == trafo.index), None)
     group = vector_group(trafo) or default
     if group is None:
@@ -45,6 +45,25 @@ def windings(trafo: Element, assumed: Assumed) -> tuple[str, str]:
     if match is None:
         raise FaultlabError(f"{trafo}: vector_group is {group!r}, not a group like Dyn5 or YNd1.")
     return match[1].lower(), match[2].lower()
+
+
+def lacks_clock(trafo: Element, group: str) -> bool:
+    """Whether a star faces a delta or a zigzag with no shift, which no transformer does."""
+    return group.lower().count("y") == 1 and trafo.number("shift_degree", 0.0) == 0
+
+
+def shift_degree(trafo: Element, assumed: Assumed) -> float:
+    """The network's, unless that was left at an impossible 0: then the vector group's."""
+    if not lacks_clock(trafo, "".join(windings(trafo, assumed))):
+        return trafo.number("shift_degree", 0.0)
+    listed = (v.group for v in assumed.vector_groups if v.trafo == trafo.index)
+    for group in (vector_group(trafo) or "", *listed):
+        if (match := VECTOR_GROUP.fullmatch(group)) and int(match[3] or 0) % 2:
+            return 30.0 * int(match[3])
+    raise FaultlabError(
+        f"{trafo} has shift_degree 0, but its windings shift by an odd multiple of 30°. Set that, "
+        "or give a clock number, as in Dyn5, there or in network.assumed.vector_groups."
+    )
 
 
 def short_circuit_pu(trafo: Element) -> complex:
@@ -60,7 +79,7 @@ def add_transformer(
 ) -> Transformer:
     high, low = ends
     high_v, low_v = (_tapped_v(trafo, side) for side in ("hv", "lv"))
-    ratio = high_v / low_v * cmath.exp(1j * math.radians(trafo.number("shift_degree", 0.0)))
+    ratio = high_v / low_v * cmath.exp(1j * math.radians(shift_degree(trafo, assumed)))
     base_ohm = [abs(v) ** 2 / rating_va(trafo) for v in (high_v, low_v)]
     z_ohm = short_circuit_pu(trafo) * base_ohm[0]
 
@@ -100,9 +119,10 @@ def _tapped_v(trafo: Element, side: str) -> complex:
     if trafo.fields.get("tap_dependency_table") or trafo.fields.get("tap_dependent_impedance"):
         raise FaultlabError(f"{trafo} takes its taps from a table, which faultlab cannot model.")
     for tap in ("tap", "tap2"):
-        if trafo.fields.get(f"{tap}_side") != side or f"{tap}_pos" not in trafo.fields:
+        is_set = {f"{tap}_pos", f"{tap}_neutral"} <= trafo.fields.keys()
+        if trafo.fields.get(f"{tap}_side") != side or not is_set:
             continue
-        steps = trafo.number(f"{tap}_pos") - trafo.number(f"{tap}_neutral", 0.0)
+        steps = trafo.number(f"{tap}_pos") - trafo.number(f"{tap}_neutral")
         share = steps * trafo.number(f"{tap}_step_percent", 0.0) / 100
         step_rad = math.radians(trafo.number(f"{tap}_step_degree", 0.0))
         kind = trafo.fields.get(f"{tap}_changer_type")
