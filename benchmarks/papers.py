@@ -10,7 +10,7 @@ from sklearn.manifold import locally_linear_embedding
 from threadpoolctl import threadpool_limits
 
 import faultlab
-from benchmarks.timing import Timing, call, command, dataset, show
+from benchmarks.timing import Timing, call, command, dataset, once, show
 from faultlab_detection.autoencoding import network
 from faultlab_detection.autoencoding.sliding import window_errors
 from faultlab_detection.detectors.autoencoder import Autoencoder
@@ -29,6 +29,7 @@ def run(folder: Path) -> None:
     for method in ("tsne-gmm", "tsne-gmm-online", "angle-free", "angle-free-online"):
         timing = command("cluster", paper, "--method", method, "-o", folder / "clusters")
         show(f"`faultlab cluster paper.h5 --method {method}`", timing)
+    show("`faultlab.cluster`, `tsne-gmm`", once(partial(faultlab.cluster, paper)))
     kaggle = ["--kaggle", os.environ["KAGGLE"]] if os.environ.get("KAGGLE") else []
     timing = command("reproduce", "-o", folder / "reproduce", *kaggle)
     show("`faultlab reproduce`", timing, f"{'with' if kaggle else 'without'} the Kaggle set")

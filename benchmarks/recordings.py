@@ -40,6 +40,10 @@ def run(folder: Path) -> None:
     for name, path in (("`paper`", paper), ("COMTRADE", relay)):
         show(f"`faultlab info`, {name}", command("info", path))
         show(f"`faultlab plot`, {name}", command("plot", path, "-o", folder / "plot.png"))
+        show(f"`faultlab.info`, {name}", call(partial(faultlab.info, path)))
+        show(f"`faultlab.plot`, {name}", call(partial(faultlab.plot, path, folder / "plot.png")))
+    one = partial(faultlab.export, paper, folder / "exported" / "one.cfg", case=0)
+    show("`faultlab.export`, one case", call(one))
     for name, cases in (("x.cfg", "0"), ("x.cfg", "0-99"), ("x.csv", "0-99")):
         timing = command("export", paper, "--case", cases, "-o", folder / "exported" / name)
         show(f"`faultlab export --case {cases} -o {name}`", timing)

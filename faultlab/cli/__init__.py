@@ -3,6 +3,7 @@
 import atexit
 import gc
 import logging
+import os
 import sys
 
 import typer
@@ -25,6 +26,8 @@ def main() -> None:
     # Imports make a million objects that all stay, and collecting among them is slow.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    # OpenBLAS's idle threads would spin for a tenth of a second after every call.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     for package in ("faultlab_simulator", "faultlab_datasets", "faultlab_detection"):
         logging.getLogger(package).setLevel(logging.INFO)
         logging.getLogger(package).addHandler(logging.StreamHandler())

@@ -9,8 +9,17 @@ from numpy.typing import NDArray
 
 from faultlab_detection.protection.increments import Disturbance
 
-# The rows whose running products are kept. Each but the last has three phases.
-DRAWN, SLOPE, CHARGE, VOLTAGE, DROP, COSINE, SINE, THIRD, CONSTANT = range(9)
+# The rows whose running products are kept. Those before CONSTANT have three phases.
+DRAWN, SLOPE, CHARGE, VOLTAGE, DROP, COSINE, SINE, THIRD, CONSTANT, NOTHING = range(10)
+# Each fit's target, then its terms.
+FITS = np.array(
+    [
+        [VOLTAGE, DRAWN, SLOPE, NOTHING, NOTHING],  # v = R i + L di/dt
+        [VOLTAGE, DRAWN, SLOPE, CHARGE, CONSTANT],  # with a capacitor too
+        [DRAWN, COSINE, SINE, THIRD, CONSTANT],  # i from the voltage's own shapes, as for an arc
+        [DROP, DRAWN, SLOPE, NOTHING, NOTHING],  # the impedance behind the meter
+    ]
+)
 TINY = 1e-12
 
 
@@ -26,7 +35,7 @@ def features(disturbance: Disturbance, stops: NDArray) -> NDArray[np.float64]:
     scatter = products[:, :3, :3]
     energies, axes = np.linalg.eigh(scatter)
     axis = axes[:, :, 2]
-    onto = np.zeros((len(stops), 9, len(rows)))
+    onto = np.zeros((len(stops), NOTHING + 1, len(rows)))
     for group in range(CONSTANT):
         onto[:, group, 3 * group : 3 * group + 3] = axis
     onto[:, CONSTANT, -1] = 1
@@ -34,11 +43,13 @@ def features(disturbance: Disturbance, stops: NDArray) -> NDArray[np.float64]:
     size = np.sqrt(energies[:, 2] + TINY**2)
     total = energies.sum(axis=1) + TINY**2
 
-    # v = R i + L di/dt, then with a capacitor too; and i from the voltage's own shapes.
-    series, series_misfit = _regress(moments, VOLTAGE, [DRAWN, SLOPE])
-    ringing, ringing_misfit = _regress(moments, VOLTAGE, [DRAWN, SLOPE, CHARGE, CONSTANT])
-    shapes, shape_misfit = _regress(moments, DRAWN, [COSINE, SINE, THIRD, CONSTANT])
-    source, _ = _regress(moments, DROP, [DRAWN, SLOPE])
+    weights, misfits = _regress(moments)
+    series, ringing, shapes, source = (
+        weights[:, 0, :2],
+        weights[:, 1],
+        weights[:, 2],
+        weights[:, 3, :2],
+    )
     noise = np.sqrt(axis**2 @ before.noise[3:] ** 2) / peak_v + 1e-3 * size
 
     first, last = (
@@ -66,7 +77,7 @@ def features(disturbance: Disturbance, stops: NDArray) -> NDArray[np.float64]:
             np.tanh(shapes[:, :3] / size[:, None] * [0.5, 0.5, 4]),
             np.tanh(abs(shapes[:, 3]) / size),
             np.arcsinh(shapes[:, 2] / noise * np.sqrt(stops) / 3),
-            np.log(np.column_stack([series_misfit, ringing_misfit, shape_misfit]) + 1e-5),
+            np.log(misfits[:, :3] + 1e-5),
             abs(first[:, COSINE]),
             first[:, SINE] * sign,
             np.arcsinh(last[:, [DRAWN, SLOPE, CHARGE]] * sign[:, None] * 100),
@@ -92,10 +103,12 @@ def _rows(disturbance: Disturbance, samples: int, peak_v: float) -> NDArray[np.f
     return rows
 
 
-def _regress(moments: NDArray, target: int, sources: list[int]) -> tuple[NDArray, NDArray]:
-    """The least-squares weights, and the share of the target's energy that they leave."""
-    among, toward = moments[:, sources][:, :, sources], moments[:, sources, target]
-    ridge = among * np.eye(len(sources)) * 1e-6 + TINY**2 * np.eye(len(sources))
-    weights = np.linalg.solve(among + ridge, toward[..., None])[..., 0]
-    explained = (weights * toward).sum(axis=1) / (moments[:, target, target] + TINY**2)
+def _regress(moments: NDArray) -> tuple[NDArray, NDArray]:
+    """For each stop and fit: the least-squares weights, and the share of energy that they leave."""
+    target, terms = FITS[:, 0], FITS[:, 1:]
+    among = moments[:, terms[:, :, None], terms[:, None, :]]
+    toward = moments[:, terms, target[:, None]]
+    among += (1e-6 * among + TINY**2) * np.eye(terms.shape[1])
+    weights = np.linalg.solve(among, toward[..., None])[..., 0]
+    explained = (weights * toward).sum(axis=2) / (moments[:, target, target] + TINY**2)
     return weights, abs(1 - explained)

@@ -58,7 +58,7 @@ def is_fault(disturbance: Disturbance, stop: int) -> bool:
         if may_sag and _sags(view, SAG if plain else DEEP_SAG):
             return True
         return may_overload and (_overcurrent(view) or _high_set(view))
-    if cycles > 2.4:
+    if 2.4 < cycles < 2.6 or cycles > 3.9:  # once more for a faint arc
         view = _View(before, disturbance.change(round(before.cycle / 2), stop))
         return _arcs(view) or _overcurrent(view) or _high_set(view)
     return False

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 RISE = 3.0
 """In energy, over the most that the last cycle or so showed."""
-FLOOR = np.array([[0.003], [0.01]]) ** 2
+FLOOR = np.array([[0.003], [0.01]], dtype=np.float32) ** 2
 """Of the voltages' and the currents' own energy: a smaller change is never one."""
 BACKGROUND_BLOCKS = 5
 
@@ -35,6 +35,7 @@ def changed(channels: NDArray, cycle: float) -> NDArray[np.bool_]:
         return result
     # Off the nominal frequency the difference from the last cycle is itself a steady wave, and
     # the second difference removes it. At the nominal one, the first has less noise.
+    channels = channels.astype(np.float32)  # ample beside the floor, and twice as quick
     first = _difference(channels, cycle)
     second = _difference(first, cycle)
     smoothing = max(round(cycle / 16), 1)
@@ -43,7 +44,7 @@ def changed(channels: NDArray, cycle: float) -> NDArray[np.bool_]:
     np.minimum(later, _energy(second, smoothing), out=later)
 
     blocks = -(-samples // block)
-    padded = np.zeros((2, 2, blocks * block))
+    padded = np.zeros((2, 2, blocks * block), dtype=np.float32)
     padded[0, :, samples - energy.shape[1] : samples] = energy
     padded[1, :, :samples] = _energy(channels, 1)
     peaks = padded.reshape(2, 2, blocks, block).max(axis=3)
@@ -64,7 +65,7 @@ def _difference(channels: NDArray, cycle: float) -> NDArray:
     if lag == cycle:
         return channels[:, lag:] - channels[:, :-lag]
     # Interpolation that is exact for the fundamental, however few samples a cycle has.
-    late, early = np.sin(2 * np.pi / cycle * np.array([lag - cycle, 1 - lag + cycle]))
+    late, early = np.sin(2 * np.pi / cycle * np.array([lag - cycle, 1 - lag + cycle])).tolist()
     scale = math.sin(2 * math.pi / cycle)
     result = channels[:, lag:] - (early / scale) * channels[:, :-lag]
     result -= (late / scale) * channels[:, 1 : 1 - lag][:, : result.shape[1]]
@@ -77,5 +78,5 @@ def _energy(channels: NDArray, smoothing: int) -> NDArray:
     energy = np.einsum("gps,gps->gs", grouped, grouped)
     if smoothing == 1 or not energy.size:
         return energy
-    box = np.full(smoothing, 1 / smoothing)
+    box = np.full(smoothing, 1 / smoothing, dtype=energy.dtype)
     return np.array([np.convolve(row, box)[: len(row)] for row in energy])
