@@ -65,12 +65,15 @@ def is_fault(disturbance: Disturbance, stop: int) -> bool:
 
 
 def looks_like_an_opening(disturbance: Disturbance) -> bool:
-    """A voltage collapses at once, and no current grows."""
-    before, first = disturbance.before, slice(0, max(round(disturbance.before.cycle / 16), 4))
-    collapse_v = abs(disturbance.increments[:3, first]).max(axis=1)
-    peak_a = abs(disturbance.channels[3:, first]).max()
-    had = abs(before.harmonics).sum(axis=1) + 4 * before.noise
-    return bool((collapse_v > 0.05 * had[:3]).any() and peak_a <= had[3:].max())
+    """A voltage is all but gone at once, and no current has grown."""
+    before, stop = disturbance.before, max(round(disturbance.before.cycle * 0.06), 4)
+    now = disturbance.channels[:, stop // 2 : stop]
+    expected_v = now[:3] - disturbance.increments[:3, stop // 2 : stop]
+    gone = abs(now[:3]).max(axis=1) < 0.3 * abs(expected_v).max(axis=1)
+    had_a = abs(before.harmonics[3:]).sum(axis=1) + 4 * before.noise[3:]
+    collapse_v = abs(disturbance.increments[:3, :stop]).max(axis=1)
+    is_most = collapse_v > 0.9 * collapse_v.max()  # not one that merely passes zero
+    return bool((gone & is_most).any() and abs(now[3:]).max() <= had_a.max())
 
 
 def _is_clean_short_circuit(view: _View) -> bool:
