@@ -20,7 +20,6 @@ from faultlab_simulator.case import EXTRAS, Case, Recording
 from faultlab_simulator.errors import DivergenceError
 from faultlab_simulator.events import Switching
 from faultlab_simulator.kernel.lanes import LANES
-from faultlab_simulator.network.devices import LOW_VOLTAGE_V
 from faultlab_simulator.operating_point import OperatingPoint
 from faultlab_simulator.simulation import Simulator
 
@@ -106,8 +105,8 @@ class Runner:
         )
 
     def _grounded(self, row: Row) -> bool:
-        low_voltage = "line" in row and self.plan.grid.lines[row["line"]].nominal_v <= LOW_VOLTAGE_V
-        return self.plan.suite.network.grounded_loads or low_voltage
+        grid = self.plan.grid
+        return "line" in row and grid.settings.earths_loads_at(grid.lines[row["line"]].nominal_v)
 
     def _clear_sample(self, case: Case, opened: list[int | None]) -> int:
         event = next(iter(case.events), None)

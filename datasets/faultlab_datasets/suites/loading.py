@@ -19,8 +19,8 @@ SuiteLike = Suite | PathLike | Mapping[str, Any]
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 MAX_FILE_BYTES = 200_000_000
-_RIVALS = ({"locations_km", "positions"}, {"file", "pandapower_json"})
-"""Keys that say the same thing in two ways: naming one drops the other."""
+_PLACE_KEYS = {"locations_km", "positions"}
+"""They say the same thing in two ways, so naming one drops the other."""
 
 
 def load_suite(suite: SuiteLike, **changes: Any) -> Suite:
@@ -111,7 +111,7 @@ def _merged(base: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     merged = dict(base)
     for name, value in given.items():
         if isinstance(value, dict):
-            dropped = {key for rivals in _RIVALS if rivals & set(value) for key in rivals}
+            dropped = _PLACE_KEYS if _PLACE_KEYS & set(value) else set()
             old = base.get(name, {})
             old = old if isinstance(old, dict) else {}
             table = {key: old[key] for key in old if key not in dropped} | value

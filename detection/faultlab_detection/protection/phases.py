@@ -18,7 +18,7 @@ BY_SECTOR = ("AB", "BG", "BC", "CG", "CA", "AG")
 
 
 def disturbance_at(record: Record, alarm: int) -> Disturbance | None:
-    """From the trigger that led to an alarm, or else from the alarm itself."""
+    """From the trigger that led to an alarm; None if there was none."""
     cycle = record.samples_per_cycle
     first = max(alarm - round((LOOK_CYCLES[-1] + 5) * cycle), 0)
     first -= first % trigger.block_samples(cycle)
@@ -87,9 +87,8 @@ def fault_type(disturbance: Disturbance) -> str | None:
         return None
     pattern = 3 * np.fft.ifft(squares)[1] / squares.sum()
     if abs(pattern) < BALANCED:
-        return (
-            "ABCG"  # a balanced fault draws nothing through earth, so nothing can tell it from ABC
-        )
+        # A balanced fault draws nothing through earth, so nothing can tell it from ABC.
+        return "ABCG"
     kind = BY_SECTOR[round(np.angle(pattern) / (np.pi / 3)) % 6]
     has_zero_v = abs(before[:3].sum()) + zero_v > 1e-6 * peak_v  # not if measured between phases
     loop_v, loop_a = abs(loops_v).max(), abs(loops_a).max()

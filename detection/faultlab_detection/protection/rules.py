@@ -98,8 +98,7 @@ def _sags(view: _View, least: float) -> bool:
     step_v = (abs(after - before) * (abs(after) < abs(before))).max()
     if step_v < least * view.peak_v or view.change.misfit[:3].max() > 0.25 * step_v:
         return False
-    lesser_v, greater_v = _unbalance(view.dv)
-    if lesser_v < 0.2 * greater_v and view.noise[:3].max() > SWINGING * view.peak_v:
+    if _is_balanced(view.dv) and view.noise[:3].max() > SWINGING * view.peak_v:
         return False  # balanced, and the voltage was moving already: a power swing
     return not _has_opened(view)
 
@@ -120,6 +119,11 @@ def _unbalance(phasors: NDArray) -> tuple[float, float]:
     """The lesser and the greater of the two turning sequences, whichever way the phases go."""
     _, forward, backward = abs(np.fft.ifft(phasors))
     return min(forward, backward), max(forward, backward)
+
+
+def _is_balanced(phasors: NDArray) -> bool:
+    lesser, greater = _unbalance(phasors)
+    return bool(lesser < 0.2 * greater)
 
 
 def _overcurrent(view: _View) -> bool:
@@ -147,7 +151,7 @@ def _overcurrent(view: _View) -> bool:
 
 def _high_set(view: _View) -> bool:
     """So much current that its angle does not matter, nor a current transformer's distortion."""
-    balanced = _unbalance(view.di)[0] < 0.2 * _unbalance(view.di)[1]
+    balanced = _is_balanced(view.di)
     if balanced and not view.had_current:
         return False  # a motor's own feeder
     load_a = max(view.load_a, 10 * view.noise[3:].max())

@@ -8,11 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faultlab_simulator.errors import FaultlabError
-from faultlab_simulator.network.settings import Assumed
+from faultlab_simulator.network.settings import Assumed, GridSettings
 from faultlab_simulator.network.tables import Element
 from faultlab_simulator.network.transformers import Neutral
-
-LOW_VOLTAGE_V = 1e3
 
 
 @dataclass(frozen=True)
@@ -73,7 +71,7 @@ def read_source(
     )
 
 
-def read_load(load: Element, point: int, nominal_v: float, grounded: bool) -> Load:
+def read_load(load: Element, point: int, nominal_v: float, settings: GridSettings) -> Load:
     if load.table == "asymmetric_load":
         power_va = np.array([_power_va(load, f"_{phase}") for phase in "abc"])
     else:
@@ -85,7 +83,7 @@ def read_load(load: Element, point: int, nominal_v: float, grounded: bool) -> Lo
         both = load.number(f"const_{kind}_percent", 0.0)  # written by pandapower 2
         return complex(*(load.number(f"const_{kind}_{x}_percent", both) for x in "pq")) / 100
 
-    connection = "grounded" if grounded or nominal_v <= LOW_VOLTAGE_V else "ungrounded"
+    connection = "grounded" if settings.earths_loads_at(nominal_v) else "ungrounded"
     if load.fields.get("type") == "delta":
         connection = "delta"
     return Load(point, nominal_v, power_va, connection, share("z"), share("i"))

@@ -83,7 +83,7 @@ class Grid:
             for source in topology.live("ext_grid")
         ]
         self.loads = [
-            devices.read_load(load, *self._at(load), settings.grounded_loads)
+            devices.read_load(load, *self._at(load), settings)
             for load in topology.live("load") + topology.live("asymmetric_load")
         ]
         sgens = topology.live("sgen") if settings.inverters else []
@@ -159,9 +159,8 @@ class Grid:
         topology = self.topology
         for shunt in topology.live("shunt"):
             point, nominal_v = self._at(shunt)
-            grounded = self.settings.grounded_loads or nominal_v <= devices.LOW_VOLTAGE_V
-            for axis in range(3 if grounded else 2):
-                y_s = devices.shunt_admittance_s(shunt, nominal_v)
+            y_s = devices.shunt_admittance_s(shunt, nominal_v)
+            for axis in range(3 if self.settings.earths_loads_at(nominal_v) else 2):
                 self.circuit.add_admittance({point + axis: 1.0}, y_s)
         for (table, index, bus), point in self.points.items():
             nominal_v = topology.nominal_v(index if table == "bus" else bus)

@@ -4,6 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+LOW_VOLTAGE_V = 1e3
+
 Positive = Annotated[float, Field(gt=0, strict=True)]
 NotNegative = Annotated[float, Field(ge=0, strict=True)]
 Index = Annotated[int, Field(ge=0, strict=True)]
@@ -73,6 +75,9 @@ class GridSettings(Settings):
     pv_farm: PvFarm | None = None
     section_km: Annotated[float, Field(ge=0.01, strict=True)] = 1.0
     """The longest π section."""
+
+    def earths_loads_at(self, nominal_v: float) -> bool:
+        return self.grounded_loads or nominal_v <= LOW_VOLTAGE_V
 
 
 class Meter(Settings):
